@@ -1,0 +1,90 @@
+"""A batch of rows, seen column by column."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from collators.ragged import Ragged
+from loading_scripts.core.errors import listed
+
+
+class Columns(ABC):
+    """What a collator reads. A subclass gives `objects`, and may know faster ways to the rest."""
+
+    names: Collection[str]
+
+    @abstractmethod
+    def objects(self, name: str) -> list[Any]:
+        """A column's value in each row, as the row would hold it."""
+
+    def ragged(self, name: str, depth: int = 1) -> Ragged:
+        """A column of lists, `depth` levels deep."""
+        items: Any = self.objects(name)
+        lengths = []
+        try:
+            for level in range(depth):
+                if level:
+                    items = list(chain.from_iterable(map(_off_torch, items)))
+                lengths.append(np.fromiter(map(len, items), np.int64, len(items)))
+            # An empty list has no type of its own: NumPy would call it float.
+            parts = [np.asarray(_off_torch(item)) for item in items if len(item)]
+            values = np.concatenate(parts) if parts else np.zeros(0, np.int64)
+        except (TypeError, ValueError):
+            values = None
+        if values is None or values.ndim != 1 or values.dtype.kind not in "biuf":
+            raise ValueError(f"{name} must be {'a list of ' * depth}numbers in every row, with no null.")
+        return Ragged(values, tuple(lengths))
+
+    def scalars(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+        """A column of numbers (or of equally long vectors), and where it is null, if anywhere."""
+        items = [_off_torch(item) for item in self.objects(name)]
+        nulls = np.array([item is None for item in items])
+        present = np.array([item for item in items if item is not None] or np.zeros(0, np.int64))
+        if present.dtype.kind not in "biuf":
+            raise ValueError(f"{name} must be a number in every row, but this batch has {listed(items, 3)}.")
+        values = np.zeros((len(items), *present.shape[1:]), present.dtype)
+        values[~nulls] = present
+        return values, nulls if nulls.any() else None
+
+    def require(self, *names: str) -> None:
+        if missing := [name for name in names if name not in self.names]:
+            raise ValueError(
+                f"The rows have no {listed(missing)}; they have {listed(self.names)}. Trainer drops every column "
+                "that the model's forward() does not name: name it there, or pass remove_unused_columns=False "
+                "to TrainingArguments."
+                + (" Text gets its ids from tokenizer= in load_dataset." if "input_ids" in missing else "")
+            )
+
+    def integers(self, name: str, depth: int = 1, *, like: tuple[str, Ragged] | None = None) -> Ragged:
+        """A column of lists of integers. `like` names a column whose lengths it must have."""
+        ragged = self.ragged(name, depth)
+        if ragged.values.dtype.kind == "f":
+            raise ValueError(f"{name} must hold integers, but this batch has {ragged.values.dtype} values.")
+        if like and not all(map(np.array_equal, ragged.lengths, like[1].lengths)):
+            raise ValueError(f"{name} and {like[0]} differ in length. An edit of one must be made to both.")
+        return ragged
+
+
+class DictColumns(Columns):
+    """Plain rows: mappings of lists, NumPy arrays or tensors."""
+
+    def __init__(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self.rows = rows
+        self.names = dict.fromkeys(chain.from_iterable(rows))
+
+    def objects(self, name: str) -> list[Any]:
+        return [row.get(name) for row in self.rows]
+
+
+def columns_of(rows: Sequence[Mapping[str, Any]]) -> Columns:
+    """Rows that nobody has looked at since the fast fetch still carry their Arrow columns."""
+    if not len(rows):
+        raise ValueError("A batch needs at least one row.")
+    return getattr(rows, "unread_columns", None) or DictColumns(rows)
+
+
+def _off_torch(value: Any) -> Any:
+    return value.numpy(force=True) if hasattr(value, "detach") else value

@@ -1,0 +1,80 @@
+"""Whole-word masks for masked language modelling."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import xxhash
+
+from collators.base import IGNORE
+from loading_scripts.text.tokenizers import Tokenizer
+
+
+class Vocabulary:
+    """What masking needs to know about each token id."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        if tokenizer.mask_token_id is None:
+            raise ValueError("Fresh masks need a tokenizer with a mask token. Use another, or pass mlm=False.")
+        vocabulary = tokenizer.get_vocab()
+        self.mask_id: int = tokenizer.mask_token_id
+        self.size = max(vocabulary.values()) + 1
+        self.special = np.zeros(self.size, bool)
+        self.special[tokenizer.all_special_ids] = True
+        self.special[[index for index, token in tokenizer.added_tokens_decoder.items() if token.special]] = True
+        self.continues = np.zeros(self.size, bool)
+        """Whether a token goes on with the word before it."""
+        self.continues[[vocabulary[token] for token in _continuations(list(vocabulary))]] = True
+        ids = np.sort(np.fromiter(vocabulary.values(), np.int64))
+        self.ordinary = ids[~self.special[ids]]
+
+
+def _continuations(tokens: list[str]) -> list[str]:
+    """WordPiece marks the inside of a word, with `##`. Byte-level BPE and SentencePiece mark its start."""
+    marked = {mark: sum(token.startswith(mark) for token in tokens) for mark in ("##", "Ġ", "▁")}
+    mark = max(marked, key=marked.__getitem__)
+    if mark == "##":
+        return [token for token in tokens if token.startswith(mark) and token != mark]
+    return [token for token in tokens if token[:1].isalnum() and not token.startswith(mark)]
+
+
+def fresh_draws(count: int) -> np.ndarray:
+    """Three uniform numbers for each of `count` tokens.
+
+    They follow torch's generator, which `set_seed` fixes and which differs in each loader worker and epoch.
+    All ranks seed it alike, so the rank is mixed in.
+    """
+    rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else int(os.getenv("RANK", 0))
+    entropy = int(torch.randint(2**62, (), device="cpu"))
+    return np.random.default_rng([entropy, rank]).random((3, count))
+
+
+def seeded_draws(seed: int, ids: np.ndarray, row_lengths: Sequence[int]) -> np.ndarray:
+    """Like `fresh_draws`, but a row's numbers follow from the seed and that row's ids alone."""
+    rows = np.split(ids.astype(np.int64), np.cumsum(row_lengths)[:-1])
+    generators = [np.random.default_rng([seed, xxhash.xxh3_64_intdigest(row.tobytes())]) for row in rows]
+    return np.hstack([generator.random((3, len(row))) for generator, row in zip(generators, rows, strict=True)])
+
+
+def mask_words(
+    ids: np.ndarray,
+    rows: np.ndarray,
+    word_starts: np.ndarray,
+    draws: np.ndarray,
+    share: float,
+    vocabulary: Vocabulary,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mask a share of the words, and at least one in each row. Returns the new ids and the labels.
+
+    The arguments have one entry for each token that may be masked, in the order of their `rows`.
+    Of the chosen tokens, 80% become the mask token, 10% a random one, and 10% stay.
+    """
+    lots, word_rows = draws[0, word_starts], rows[word_starts]
+    lowest = np.ones(rows.max(initial=0) + 1)
+    np.minimum.at(lowest, word_rows, lots)
+    chosen = ((lots < share) | (lots == lowest[word_rows]))[word_starts.cumsum() - 1]
+
+    random_ids = vocabulary.ordinary[(draws[2] * len(vocabulary.ordinary)).astype(np.int64)]
+    replaced = np.where(draws[1] < 0.8, vocabulary.mask_id, np.where(draws[1] < 0.9, random_ids, ids))
+    return np.where(chosen, replaced, ids), np.where(chosen, ids, IGNORE)

@@ -1,0 +1,1 @@
+"""Loading scripts: files in, typed Arrow rows out. One module per format."""

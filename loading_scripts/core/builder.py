@@ -1,0 +1,283 @@
+"""The base of every loading script.
+
+`datasets` replaces `open`, `os` and `glob` in a builder's module, so files are handled in other modules.
+"""
+
+import logging
+import tempfile
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import pyarrow as pa
+from datasets import (
+    ArrowBasedBuilder,
+    Dataset,
+    DownloadMode,
+    GeneratorBasedBuilder,
+    IterableDataset,
+    SplitGenerator,
+    StreamingDownloadManager,
+)
+from datasets.exceptions import DatasetGenerationError
+
+from loading_scripts.core import ledger
+from loading_scripts.core.cache_key import cache_key
+from loading_scripts.core.config import FileConfig
+from loading_scripts.core.digests import file_digest, signature
+from loading_scripts.core.discovery import DataFiles, Finder, Pattern
+from loading_scripts.core.errors import FormatError, listed, nearest, shown
+from loading_scripts.core.files import DataFile, Shard
+from loading_scripts.core.labels import without_null_label
+from loading_scripts.core.report import Build, BuildInfo, Report, SplitReport
+from loading_scripts.text.encoder import Encoder
+
+logger = logging.getLogger("padloom")
+
+SMALLEST_SHARD = 1 << 16
+
+
+class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
+    """Turns files into a typed Arrow cache, or into a stream of the same rows.
+
+    A script sets `BUILDER_CONFIG_CLASS` and defines `_info` and `tables`. A load then runs:
+
+    1. `find_files` lists each split's files.
+    2. The cache is looked up by a key over their contents, the options and the code. A stream has no key.
+    3. `survey` learns what the schema depends on, such as the labels.
+    4. `cuts` divides big files among the processes.
+    5. `tables` makes the rows of each shard, and the cache takes them as they are.
+    """
+
+    BUILDER_CONFIG_CLASS: ClassVar[type[FileConfig]] = FileConfig
+    CONFIG_NAMES: ClassVar[Sequence[str]] = ("default",)
+    SUFFIXES: ClassVar[Sequence[str] | None] = None
+    """The extensions of the files to take from a folder; `None` takes all."""
+
+    def __init__(self, *, data_files: DataFiles | None = None, data_dir: Pattern | None = None, **kwargs: Any) -> None:
+        # The stock constructor never sees the files: it would look for them beside the script.
+        super().__init__(**kwargs)
+        storage_options = self.storage_options or {"hf": {"token": self.token}}
+        self.finder = Finder(self.SUFFIXES, self.config.encoding, storage_options)
+        self.files = self.find_files(data_files, data_dir)
+        self.notes: list[str] = []
+        """Findings of `survey`, for the report."""
+
+    # What a script defines or may override.
+
+    @abstractmethod
+    def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
+        """Yield a shard's rows. Add the records `read` to `counts`, and any that were cut or left out."""
+
+    def find_files(self, data_files: DataFiles | None, data_dir: Pattern | None) -> dict[str, list[DataFile]]:
+        return self.finder.find(data_files, data_dir)
+
+    def survey(self, shards: list[Shard], *, streaming: bool) -> None:
+        """Look at the data before any row is made. `_info` is asked again afterwards."""
+
+    def cuts(self, file: DataFile, step: int) -> list[int]:
+        """Byte offsets, about `step` apart, at which a record begins."""
+        return file.line_starts(step)
+
+    def absent_columns(self, split: str) -> list[str]:
+        """The columns that hold only nulls in a split, and that its stream goes without."""
+        return []
+
+    def make_encoder(self) -> Encoder | None:
+        spec = getattr(self.config, "tokenizer", None)
+        return None if spec is None else Encoder(spec)
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        return self.make_encoder()
+
+    # Options and the cache key.
+
+    def _create_builder_config(
+        self,
+        config_name: str | None = None,
+        custom_features: Any = None,
+        config_id: Any = None,
+        **options: Any,
+    ) -> tuple[FileConfig, str]:
+        name = config_name or self.CONFIG_NAMES[0]
+        if name not in self.CONFIG_NAMES:
+            raise ValueError(f"{self.name} has no config {shown(name)}. It has {listed(self.CONFIG_NAMES)}.")
+        if custom_features is not None:
+            raise ValueError(f"{self.name} sets its own features. Load it, then call .cast(features).")
+        valid = self.BUILDER_CONFIG_CLASS.option_names()
+        for option in options.keys() - valid:
+            general = [
+                "data_files",
+                "data_dir",
+                "split",
+                "cache_dir",
+                "streaming",
+                "num_proc",
+                "download_mode",
+            ]
+            raise ValueError(
+                f"{self.name} has no option {shown(option)}. Did you mean {nearest(option, valid + general)!r}? "
+                f"Its options are {', '.join(valid)}."
+            )
+        return self.BUILDER_CONFIG_CLASS(name=name, **options), name
+
+    def download_and_prepare(self, *args: Any, download_mode: Any = None, **kwargs: Any) -> None:
+        forced = download_mode is not None and DownloadMode(download_mode) == DownloadMode.FORCE_REDOWNLOAD
+        self._signatures = self._current_signatures()
+        self.config_id = f"{self.config.name}-{self.cache_key(trust_memo=not forced)}"
+        self._cache_dir = self._output_dir = self._build_cache_dir()
+        super().download_and_prepare(*args, download_mode=download_mode, **kwargs)
+        self._warn(self._cached_build.report)
+
+    def cache_key(self, *, trust_memo: bool) -> str:
+        memo_dir = ledger.memo_dir(self._cache_dir_root)
+        contents = {
+            split: [(*self.file_traits(f), file_digest(f, memo_dir, trust_memo=trust_memo)) for f in files]
+            for split, files in sorted(self.files.items())
+        }
+        options = self.config.options() | {"tokenizer": self.encoder and self.encoder.digest()}
+        return cache_key(type(self), options, contents)
+
+    def file_traits(self, file: DataFile) -> tuple[object, ...]:
+        """What the rows depend on in a file's name."""
+        return file.suffix, file.gzipped
+
+    def _current_signatures(self) -> dict[str, str | None]:
+        return {file.name: signature(file) for files in self.files.values() for file in files}
+
+    # Building.
+
+    def _make_split_generators_kwargs(self, prepare_split_kwargs: dict[str, Any]) -> dict[str, Any]:
+        return {"num_proc": prepare_split_kwargs.get("num_proc") or 1}
+
+    def _split_generators(self, dl_manager: Any, num_proc: int = 1) -> list[SplitGenerator]:
+        streaming = isinstance(dl_manager, StreamingDownloadManager)
+        splits = {split: [Shard(file, split) for file in files] for split, files in self.files.items()}
+        whole_files = [shard for shards in splits.values() for shard in shards]
+        for shard in whole_files:
+            shard.file.refuse_lfs_pointer()
+        self.survey(whole_files, streaming=streaming)
+        self.info.features = self._info().features
+        if streaming:
+            splits = {split: shards for split, shards in splits.items() if self._has_rows(shards)}
+            if not splits:
+                raise self._no_rows()
+            self._warn(self._stream_build.report)
+        elif num_proc > 1:
+            splits = {split: self._divide(shards, num_proc) for split, shards in splits.items()}
+        return [SplitGenerator(split, gen_kwargs={"shards": shards}) for split, shards in splits.items()]
+
+    def _divide(self, shards: list[Shard], num_proc: int) -> list[Shard]:
+        step = max(sum(shard.file.size for shard in shards) // num_proc, SMALLEST_SHARD)
+        return [
+            part
+            for shard in shards
+            for part in shard.cut(
+                self.cuts(shard.file, step) if shard.file.divisible and shard.file.size > step else []
+            )
+        ]
+
+    def _has_rows(self, shards: list[Shard]) -> bool:
+        try:
+            return any(len(table) for shard in shards for table in self.tables(shard, Counter()))
+        except FormatError:
+            return True  # The stream raises it when it gets there.
+
+    def _no_rows(self) -> FormatError:
+        names = dict.fromkeys(file.name for files in self.files.values() for file in files)
+        return FormatError(f"There are no rows in {listed(names)}. Check that these are the right files.")
+
+    def _generate_tables(self, shards: list[Shard], tally_dir: str | None = None) -> Iterator[tuple[str, pa.Table]]:
+        for shard in shards:
+            counts: Counter[str] = Counter(read=0, rows=0)
+            for table in self.tables(shard, counts):
+                if len(table):
+                    yield f"{shard.file.name}:{shard.start}:{counts['rows']}", table
+                    counts["rows"] += len(table)
+            if tally_dir:
+                ledger.leave_tally(tally_dir, counts)
+
+    def _generate_examples(self, shards: list[Shard]) -> Iterator[tuple[str, dict[str, Any]]]:
+        for key, table in self._generate_tables(shards):
+            for number, row in enumerate(table.to_pylist()):
+                yield f"{key}+{number}", row
+
+    def _download_and_prepare(self, dl_manager: Any, verification_mode: Any, **kwargs: Any) -> None:
+        self._counts: dict[str, dict[str, int]] = {}
+        self.info.splits = None
+        super()._download_and_prepare(dl_manager, verification_mode, **kwargs)
+        for split in [name for name, info in self.info.splits.items() if not info.num_examples]:
+            del self.info.splits[split]
+        if not self.info.splits:
+            raise self._no_rows()
+        for name, now in self._current_signatures().items():
+            if now != self._signatures[name]:
+                raise FormatError(f"{name} changed while it was being read. Load it again once it is whole.")
+        ledger.write(self._output_dir, self._counts, self.notes, self.encoder)
+
+    def _prepare_split(self, split_generator: SplitGenerator, num_proc: int | None = None, **kwargs: Any) -> None:
+        kwargs.pop("check_duplicate_keys", None)  # datasets 3.6 passes it for row-by-row builders.
+        jobs = min(num_proc or 1, len(split_generator.gen_kwargs["shards"]))
+        with tempfile.TemporaryDirectory() as tally_dir:
+            split_generator.gen_kwargs["tally_dir"] = tally_dir
+            super()._prepare_split(split_generator, num_proc=jobs, **kwargs)
+            self._counts[split_generator.name] = ledger.sum_tallies(tally_dir)
+
+    def _prepare_split_single(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        try:
+            yield from super()._prepare_split_single(*args, **kwargs)
+        except DatasetGenerationError as error:
+            # Unwrap it here, in the worker: the cause does not survive the way to the main process.
+            cause = error.__cause__ or error
+        else:
+            return
+        raise cause
+
+    # Opening.
+
+    def _as_dataset(self, *args: Any, **kwargs: Any) -> Dataset:
+        dataset = without_null_label(super()._as_dataset(*args, **kwargs))
+        dataset._info = BuildInfo(build=self._cached_build, **vars(dataset.info))
+        return dataset
+
+    def _as_streaming_dataset_single(self, splits_generator: SplitGenerator, **kwargs: Any) -> IterableDataset:
+        stream = super()._as_streaming_dataset_single(splits_generator, **kwargs)
+        stream._info = BuildInfo(build=self._stream_build, **vars(stream.info))
+        absent = self.absent_columns(splits_generator.name)
+        return stream.remove_columns(absent) if absent else stream
+
+    @property
+    def _cached_build(self) -> Build:
+        counts, notes, tokenizer = ledger.read(self._output_dir)
+        return Build(self._report(counts, notes), tokenizer)
+
+    @property
+    def _stream_build(self) -> Build:
+        return Build(self._report({}, self.notes), self.encoder and self.encoder.tokenizer)
+
+    def _report(self, counts: dict[str, dict[str, int]], notes: list[str]) -> Report:
+        """The stored counts under today's file names: the cache serves a file wherever it has moved."""
+        splits = {
+            split: SplitReport([file.name for file in files], counts.get(split, {}))
+            for split, files in self.files.items()
+        }
+        options = {name: _plain(value) for name, value in self.config.options().items()}
+        return Report(self.name, options, splits, self.finder.left_out, notes)
+
+    def _warn(self, report: Report) -> None:
+        for line in report.warnings():
+            logger.warning("padloom: %s", line)
+
+
+def _plain(option: Any) -> Any:
+    """An option as JSON can hold it: tokenizers and functions by name."""
+    if isinstance(option, list | tuple):
+        return [_plain(item) for item in option]
+    if option is None or isinstance(option, bool | int | float | str):
+        return option
+    if callable(option):
+        return getattr(option, "name_or_path", "") or getattr(option, "__name__", type(option).__name__)
+    return str(option)

@@ -1,0 +1,97 @@
+"""The cache key: a digest of everything that decides a build's rows, and of nothing else."""
+
+import functools
+import inspect
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import datasets
+import xxhash
+from datasets.fingerprint import Hasher
+
+PACKAGE = Path(__file__).parents[1]
+INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def cache_key(builder_class: type, options: Mapping[str, Any], contents: object) -> str:
+    """Digest the `datasets` version, our code, a builder's own code, its options and its files' digests."""
+    hasher = xxhash.xxh3_128(f"{datasets.__version__} {builder_class.__name__} {_package_digest()}".encode())
+    parts = [*_describe(sys.modules[builder_class.__module__], set()), *_describe([options, contents], set())]
+    hasher.update(repr(parts).encode())
+    return hasher.hexdigest()
+
+
+@functools.cache
+def _package_digest() -> str:
+    return xxhash.xxh3_128_hexdigest(b"\0".join(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))))
+
+
+def _describe(value: Any, seen: set[int]) -> Iterator[object]:
+    """Flatten a value to things with a stable `repr`.
+
+    Pickle names an importable function and leaves out its body, so the user's own functions and classes
+    are followed here: their code, defaults, closures and the globals that they read.
+    """
+    if value is None or type(value) in (bool, int, float, str, bytes):
+        yield value
+    elif isinstance(value, Mapping):
+        yield from _describe(list(value.items()), seen)
+    elif isinstance(value, list | tuple | set | frozenset):
+        yield ("items", len(value))
+        for item in sorted(value, key=repr) if isinstance(value, set | frozenset) else value:
+            yield from _describe(item, seen)
+    elif isinstance(value, CodeType):
+        yield from _describe([value.co_code, value.co_consts, value.co_names], seen)
+    elif isinstance(value, functools.partial):
+        yield from _describe([value.func, value.args, value.keywords], seen)
+    elif isinstance(value, MethodType):
+        yield from _describe([value.__func__, value.__self__], seen)
+    elif isinstance(value, ModuleType):
+        own = _is_users(value) and hasattr(value, "__file__")
+        yield Path(inspect.getfile(value)).read_bytes() if own else (value.__name__, _version(value))
+    elif callable(value) and "__wrapped__" in getattr(value, "__dict__", ()) and not inspect.isfunction(value):
+        yield from _describe(value.__wrapped__, seen)
+    elif isinstance(value, FunctionType | type):
+        yield value.__qualname__
+        module = sys.modules.get(value.__module__)
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield from _describe(_insides(value) if _is_users(module) else [module, _closure(value)], seen)
+    else:
+        yield Hasher.hash(value)
+        yield from _describe(type(value), seen)
+
+
+def _insides(value: FunctionType | type) -> list[object]:
+    if isinstance(value, type):
+        members = {name: getattr(member, "__func__", member) for name, member in vars(value).items()}
+        own = {name: m for name, m in members.items() if inspect.isfunction(m) or not name.startswith("_")}
+        return [own, value.__bases__]
+    read = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
+    return [value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value), read]
+
+
+def _closure(value: FunctionType | type) -> list[object]:
+    return [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _is_users(module: ModuleType | None) -> bool:
+    """Whether a module can change without a new release of anything."""
+    if module is None or module.__name__ == "__main__":
+        return True
+    return not (getattr(module, "__file__", None) or INSTALLED[0]).startswith(INSTALLED)
+
+
+def _version(module: ModuleType) -> str:
+    return str(getattr(sys.modules.get(module.__name__.partition(".")[0]), "__version__", ""))

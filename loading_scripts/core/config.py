@@ -1,0 +1,51 @@
+"""The options that every format has, and the checks that options share."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any
+
+from datasets import BuilderConfig
+
+from loading_scripts.core.errors import listed, shown
+
+
+@dataclass
+class FileConfig(BuilderConfig):
+    """Base of the formats' options. A subclass adds fields, and checks them in `__post_init__`."""
+
+    encoding: str | None = None
+    """Encoding of the text files. The default is UTF-8, with or without a byte order mark."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.encoding is not None and codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig"):
+            self.encoding = None
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        stock = {field.name for field in fields(BuilderConfig)}
+        return [field.name for field in fields(cls) if field.name not in stock]
+
+    def options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.option_names()}
+
+
+def whole_number(name: str, value: object, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number, {minimum} or more, not {shown(value)}.")
+    return int(value)
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {listed(choices)}, not {shown(value)}.")
+
+
+def name_list(name: str, value: str | Sequence[str] | None) -> list[str]:
+    """Column names as a list. One name may stand alone."""
+    names = [value] if isinstance(value, str) else list(value or ())
+    if not all(isinstance(item, str) for item in names):
+        raise ValueError(f"{name} must be a list of column names, not {shown(value)}.")
+    return names

@@ -1,0 +1,199 @@
+"""From `data_files` and `data_dir` to the files of each split."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fsspec import AbstractFileSystem
+from fsspec.core import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from loading_scripts.core.errors import FormatError, printable, shown
+from loading_scripts.core.files import DataFile
+
+SPLITS = ("train", "validation", "test")
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+HIDDEN = re.compile(r"[._]|~\$")
+CLUTTER = re.compile(r"(readme|licen[sc]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(md|py|ipynb)|.*~", re.IGNORECASE)
+
+Pattern = str | os.PathLike[str]
+DataFiles = Pattern | Sequence[Pattern] | Mapping[str, Pattern | Sequence[Pattern]]
+
+
+@dataclass
+class Finder:
+    """Finds a format's files, and remembers the ones that it passed over."""
+
+    suffixes: Sequence[str] | None = None
+    """The extensions to take from a folder; `None` takes all."""
+    encoding: str | None = None
+    storage_options: Mapping[str, Any] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+
+    def find(self, data_files: DataFiles | None, data_dir: Pattern | None) -> dict[str, list[DataFile]]:
+        """The files of each split. With both arguments, `data_files` is relative to `data_dir`."""
+        if data_files is None:
+            if data_dir is None:
+                raise ValueError("There is nothing to load. Pass data_files= or data_dir=.")
+            return self.split_folder(data_dir)
+        if not isinstance(data_files, Mapping):
+            return {"train": self.expand(data_files, data_dir, one_split=False)}
+        found: dict[str, list[DataFile]] = {}
+        for key, patterns in data_files.items():
+            split = SPLIT_WORDS.get(str(key).lower(), str(key))
+            if split in found or split == "all" or not re.fullmatch(r"\w+", split):
+                raise ValueError(
+                    f"data_files cannot have the split {shown(str(key))}. Name each split once, "
+                    "as train, validation or test."
+                )
+            found[split] = self.expand(patterns, data_dir)
+        return found
+
+    def expand(
+        self, patterns: Pattern | Sequence[Pattern], data_dir: Pattern | None = None, one_split: bool = True
+    ) -> list[DataFile]:
+        """The files that paths, globs and folders stand for, in order. A path that exists is never a glob."""
+        files: list[DataFile] = []
+        for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
+            url = os.path.expanduser(pattern)
+            if data_dir is not None and "://" not in url:
+                url = os.path.join(data_dir, url)
+            fs, path = self.locate(url)
+            if fs.isfile(path):
+                matches = [self.file(fs, path)]
+            elif fs.isdir(path):
+                matches = self.below(fs, path)
+                if not one_split:
+                    _refuse_mixed_splits(path, matches)
+            else:
+                root = posixpath.dirname(re.split(r"[*?[]", path)[0])
+                matches = self._visible(fs, root, (match for match in fs.glob(path) if fs.isfile(match)))
+            if not matches:
+                raise FileNotFoundError(f"No data file matches {_display(fs, path)}.")
+            files += matches
+        if not files:
+            raise FileNotFoundError("data_files holds an empty list. Name at least one file.")
+        return files
+
+    def split_folder(self, data_dir: Pattern) -> dict[str, list[DataFile]]:
+        """Give each file of a folder to the split that its name, or its subfolder's, says."""
+        fs, root = self.folder(data_dir)
+        files = self.below(fs, root)
+        claims: dict[str, list[DataFile]] = {split: [] for split in SPLITS}
+        for file in files:
+            for split in _splits_named(root, file):
+                claims[split].append(file)
+        found = {split: _choose(split, root, claimed) for split, claimed in claims.items() if claimed}
+        if not found:
+            found = {"train": [file for file in files if posixpath.dirname(file.path) == root]}
+        taken = {file.path for chosen in found.values() for file in chosen}
+        if not taken:
+            kinds = f" ({', '.join(self.suffixes)})" if self.suffixes else ""
+            raise FileNotFoundError(
+                f"{_display(fs, root)} holds no data file{kinds}, directly or in a train, validation or "
+                "test folder. Name the files with data_files=."
+            )
+        self.left_out += [file.name for file in files if file.path not in taken]
+        return found
+
+    def folder(self, url: Pattern) -> tuple[AbstractFileSystem, str]:
+        fs, root = self.locate(os.path.expanduser(url))
+        if not fs.isdir(root):
+            raise FileNotFoundError(f"{_display(fs, root)} is not a folder. Name a file with data_files=.")
+        return fs, root.rstrip("/")
+
+    def below(self, fs: AbstractFileSystem, root: str) -> list[DataFile]:
+        """The data files at any depth below a folder."""
+        files = self._visible(fs, root, _walk(fs, root))
+        unknown = {f.name for f in files if self.suffixes is not None and f.suffix not in self.suffixes}
+        self.left_out += sorted(unknown)
+        return [file for file in files if file.name not in unknown]
+
+    def locate(self, url: str) -> tuple[AbstractFileSystem, str]:
+        options = self.storage_options.get(url.partition("://")[0], self.storage_options)
+        fs, path = url_to_fs(url, **options) if "://" in url else (LocalFileSystem(), os.path.abspath(url))
+        fs.invalidate_cache()
+        return fs, fs._strip_protocol(path)
+
+    def file(self, fs: AbstractFileSystem, path: str) -> DataFile:
+        return DataFile(fs, path, _display(fs, path), self.encoding)
+
+    def _visible(self, fs: AbstractFileSystem, root: str, paths: Iterable[str]) -> list[DataFile]:
+        return [
+            self.file(fs, path)
+            for path in sorted(paths, key=_numeric_order)
+            if not any(HIDDEN.match(part) for part in posixpath.relpath(path, root).split("/"))
+            and not CLUTTER.fullmatch(posixpath.basename(path))
+        ]
+
+
+def _walk(fs: AbstractFileSystem, root: str) -> Iterable[str]:
+    """Every file below `root`, through links too, without entering hidden folders."""
+    for entry in fs.ls(root, detail=True):
+        path = entry["name"].rstrip("/")
+        if path == root.rstrip("/") or HIDDEN.match(posixpath.basename(path)):
+            continue
+        if entry["type"] == "directory" or (entry["type"] != "file" and fs.isdir(path)):
+            yield from _walk(fs, path)
+        else:
+            yield path
+
+
+def _display(fs: AbstractFileSystem, path: str) -> str:
+    if isinstance(fs, LocalFileSystem):
+        return printable(path.removeprefix(os.getcwd() + "/"))
+    url = re.sub(r"://[^/]*@", "://", fs.unstrip_protocol(path))
+    return printable(url.partition("?")[0] if url.startswith("http") else url)
+
+
+def _numeric_order(path: str) -> tuple[list[str | int], str]:
+    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", path))], path
+
+
+def _stem(root: str, file: DataFile) -> str:
+    """The first step from `root` to `file`, in lower case: a subfolder's name, or the file's without suffix."""
+    first, slash, _ = posixpath.relpath(file.path, root).lower().partition("/")
+    return first + slash if slash else first.removesuffix(".gz").removesuffix(file.suffix)
+
+
+def _splits_named(root: str, file: DataFile) -> list[str]:
+    stem = _stem(root, file)
+    words = [stem[:-1]] if stem.endswith("/") else re.findall(r"[^\W\d_]+", stem)
+    return sorted({SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS})
+
+
+def _choose(split: str, root: str, files: list[DataFile]) -> list[DataFile]:
+    """Settle which of the files that name a split make it up."""
+    files = [file for file in files if _stem(root, file).rstrip("/") in SPLIT_WORDS] or files
+    stems = [_stem(root, file) for file in files]
+    one_folder = len(set(stems)) == 1 and stems[0].endswith("/")
+    series = {(re.sub(r"\d+", "#", stem), file.suffix) for stem, file in zip(stems, files, strict=True)}
+    numbers = {tuple(map(int, re.findall(r"\d+", stem))) for stem in stems}
+    if not one_folder and (len(series) > 1 or len(numbers) < len(files)):
+        raise FormatError(
+            f"Several files could be the {split} split: {', '.join(file.name for file in files[:20])}. "
+            f'Choose with data_files={{"{split}": ...}}.'
+        )
+    for file in files:
+        if len(named := _splits_named(root, file)) > 1:
+            raise FormatError(
+                f"{file.name} could be the {' or the '.join(named)} split. Choose with data_files={{...}}."
+            )
+    return files
+
+
+def _refuse_mixed_splits(root: str, files: list[DataFile]) -> None:
+    """Keep a folder's test files from slipping into train."""
+    examples = {split: file.name for file in files for split in _splits_named(root, file)}
+    if len(examples) > 1:
+        raise FormatError(
+            f"{' and '.join(examples.values())} look like different splits, but data_files= would put them "
+            'all in train. Pass the folder as data_dir=, or join them with data_files={"train": folder}.'
+        )

@@ -1,0 +1,31 @@
+"""The error for bad data, and helpers that word its messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FormatError(ValueError):
+    """A file does not hold what its format needs. The message says where, what was found and what to do."""
+
+
+def shown(value: object, limit: int = 60) -> str:
+    """Quote a user's value for a message: short, and with control characters escaped."""
+    text = repr(value)
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def listed(values: Iterable[object], limit: int = 20) -> str:
+    """Quote the first few of many values."""
+    items = list(values)
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(shown(item) for item in items[:limit]) + more
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would act on, and leave the rest as written."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def nearest(name: str, choices: Iterable[str]) -> str:
+    """The choice that is spelled most like `name`."""
+    return get_close_matches(name, list(choices), n=1, cutoff=0)[0]

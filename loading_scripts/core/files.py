@@ -1,0 +1,176 @@
+"""Data files, local or remote, and the shards that they are read in."""
+
+import gzip
+import io
+import posixpath
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import IO, Any, TextIO
+
+from fsspec import AbstractFileSystem
+
+from loading_scripts.core.errors import FormatError
+
+BLOCK_SIZE = 2 << 20
+"""Characters of a text file that are read, checked and turned into one Arrow table at a time."""
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """One file on an fsspec file system."""
+
+    fs: AbstractFileSystem
+    path: str
+    name: str
+    """What messages and reports call it. It holds no credentials."""
+    encoding: str | None = None
+
+    @property
+    def gzipped(self) -> bool:
+        return self.name.lower().endswith(".gz")
+
+    @property
+    def suffix(self) -> str:
+        """The extension in lower case, looking through `.gz`."""
+        return posixpath.splitext(self.name.lower().removesuffix(".gz"))[1]
+
+    @property
+    def size(self) -> int:
+        return self.fs.size(self.path) or 0
+
+    @property
+    def divisible(self) -> bool:
+        """Whether a reader can start in the middle, after any line feed."""
+        return not self.gzipped and self.encoding is None
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The file's bytes, decompressed."""
+        with self.fs.open(self.path, "rb") as raw:
+            try:
+                yield gzip.GzipFile(fileobj=raw) if self.gzipped else raw
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise FormatError(
+                    f"{self.name}: the gzip data is cut or damaged ({error}). Copy or download it again."
+                ) from None
+
+    def refuse_lfs_pointer(self) -> None:
+        with self.fs.open(self.path, "rb") as raw:
+            if raw.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise FormatError(f"{self.name}:1: this is a Git LFS pointer, not data. Run `git lfs pull`.")
+
+    def line_starts(self, step: int) -> list[int]:
+        """Byte offsets, about `step` apart, at which a line begins. The file's start is not among them."""
+        starts: list[int] = []
+        size = self.size
+        with self.open() as stream:
+            while (target := stream.tell() + step) < size:
+                stream.seek(target)
+                stream.readline()
+                if stream.tell() < size:
+                    starts.append(stream.tell())
+        return starts
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A run of whole records from one file: the unit of work for a process."""
+
+    file: DataFile
+    split: str = "train"
+    start: int = 0
+    end: int | None = None
+
+    def cut(self, offsets: Sequence[int]) -> list["Shard"]:
+        """Divide this shard at the given byte offsets."""
+        starts = [self.start, *offsets]
+        parts = [Shard(self.file, self.split, start, end) for start, end in pairwise(starts)]
+        return [*parts, Shard(self.file, self.split, starts[-1], self.end)]
+
+    @contextmanager
+    def text(self, newline: str | None = None) -> Iterator[TextIO]:
+        """The shard as text. Only CR and LF end a line."""
+        with self._decoded(newline) as stream:
+            try:
+                yield stream
+            except UnicodeError:
+                raise self._decoding_error() from None
+
+    def lines(self) -> Iterator[tuple[int, list[str]]]:
+        """Blocks of lines, each with the number of its first line in this shard."""
+        first = 1
+        with self.text() as stream:
+            while block := stream.readlines(BLOCK_SIZE):
+                yield first, block
+                first += len(block)
+
+    @contextmanager
+    def _decoded(self, newline: str | None) -> Iterator[TextIO]:
+        encoding = self.file.encoding or ("utf-8" if self.start else "utf-8-sig")
+        with self.file.open() as raw:
+            if self.start:
+                raw.seek(self.start)
+            window: Any = raw if self.end is None else _Window(raw, self.end - self.start)
+            stream: Any = io.TextIOWrapper(window, encoding=encoding, newline=newline)
+            stream._CHUNK_SIZE = 1 << 18  # The default of 8 KiB doubles the time that long lines take.
+            yield stream
+
+    def _decoding_error(self) -> FormatError:
+        """Read again, a line at a time, to learn where the bytes stop being text."""
+        line, found = 1, "the bytes are"
+        with self._decoded(None) as stream:
+            try:
+                for _ in stream:
+                    line += 1
+            except UnicodeDecodeError as error:
+                line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+                found = f"byte 0x{error.object[error.start]:02x} is"
+            except UnicodeError:
+                pass
+        return FormatError(
+            f"{Place(self, line)}: {found} not valid {self.file.encoding or 'UTF-8'}. Pass the file's "
+            'encoding, such as encoding="cp1252" or encoding="utf-16", or save it as UTF-8.'
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A line or record of a shard. The lines before the shard are counted only if it is printed."""
+
+    shard: Shard
+    number: int
+    unit: str = "line"
+
+    def __str__(self) -> str:
+        file = self.shard.file
+        if self.unit != "line":
+            return f"{file.name}, {self.unit} {self.number}"
+        before = 0
+        if self.shard.start:
+            with file.open() as raw:
+                window: Any = _Window(raw, self.shard.start)
+                before = sum(1 for _ in io.TextIOWrapper(window, encoding="latin-1"))
+        return f"{file.name}:{before + self.number}"
+
+
+class _Window(io.BufferedIOBase):
+    """The next `size` bytes of a stream."""
+
+    def __init__(self, stream: IO[bytes], size: int) -> None:
+        self.stream = stream
+        self.left = size
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = self.stream.read(self.left if size is None or size < 0 else min(size, self.left))
+        self.left -= len(data)
+        return data
+
+    read1 = read

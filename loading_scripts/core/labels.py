@@ -1,0 +1,150 @@
+"""Label values: how they are read, and the one mapping that stores them in all splits."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from datasets import ClassLabel, Dataset, Value
+
+from loading_scripts.core.config import check_choice
+from loading_scripts.core.errors import FormatError, listed, shown
+from loading_scripts.core.files import Place
+from loading_scripts.core.readers import Records
+
+Label = int | float | str
+"""A whole number, a fraction, or a word as it was written."""
+
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+def parse_label(value: object, decimal_comma: bool = False) -> Label | None:
+    """What a label means, whichever file type it came from: `1`, `"1"` and `1.0` are all 1."""
+    text = str(value)
+    if value is None or not text.strip() or (isinstance(value, float) and math.isnan(value)):
+        return None
+    digits = text.strip().replace("\N{MINUS SIGN}", "-")
+    digits = digits.replace(",", ".") if decimal_comma else digits
+    if not NUMBER.fullmatch(digits):
+        return text
+    number = float(digits)
+    return int(Decimal(digits)) if number.is_integer() and number else number or 0
+
+
+@dataclass(frozen=True)
+class LabelRules:
+    """The user's options for labels."""
+
+    names: Sequence[object] | None = None
+    kind: str | None = None
+    missing: object = None
+    unlabelled: str = "error"
+
+    def check(self) -> None:
+        check_choice("label_type", self.kind, (None, "class", "float"))
+        check_choice("unlabelled", self.unlabelled, ("error", "drop", "keep"))
+        if self.names is None:
+            return
+        keys = {class_key(parse_label(name)) for name in self.names} - {None}
+        if not isinstance(self.names, list) or not keys or len(keys) < len(self.names):
+            raise ValueError(f"label_names must be a list of distinct labels, not {shown(self.names)}.")
+        if self.kind == "float":
+            raise ValueError('label_names names classes, so it cannot go with label_type="float".')
+
+    def read(self, records: Records, key: str) -> tuple[list[Any], dict[Any, Label | None]]:
+        """A block's labels as written, and the meaning of each distinct one, in order of appearance."""
+        written = records.values(key)
+        kinds = set(map(type, written))
+        if kinds & {list, dict, bytes}:
+            index = next(i for i, value in enumerate(written) if isinstance(value, list | dict | bytes))
+            raise FormatError(
+                f"{records.place(index)}: the label is {shown(written[index])}, not one number or word. "
+                f'To reach into an object, use a dotted key such as label_key="{key}.name".'
+            )
+        if bool in kinds:  # As a key, `True` would be the same as 1.
+            written = [str(value) if isinstance(value, bool) else value for value in written]
+        comma = records.decimal_comma or self.kind == "float"
+        missing = class_key(parse_label(self.missing, comma))
+        meanings = {value: parse_label(value, comma) for value in dict.fromkeys(written)}
+        return written, {value: None if class_key(label) == missing else label for value, label in meanings.items()}
+
+    def null_error(self, place: Place, split: str) -> FormatError:
+        return FormatError(
+            f"{place}: this record of the {split} split has no label. Pass "
+            'unlabelled="drop" to leave such records out, or unlabelled="keep" to store a null.'
+        )
+
+
+def class_key(label: Label | None) -> Label | None:
+    """A label without what cannot tell two classes apart: spaces around it, and the spelling of a boolean."""
+    if not isinstance(label, str):
+        return label
+    word = label.strip()
+    return word.capitalize() if word.lower() in ("true", "false") else word
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    """Turns labels into class ids or floats."""
+
+    rules: LabelRules
+    classes: Sequence[object] | None
+    """The classes in the order of their ids, or `None` for regression."""
+    unlabelled_splits: frozenset[str] = frozenset()
+
+    @property
+    def feature(self) -> ClassLabel | Value:
+        return Value("float32") if self.classes is None else ClassLabel(names=list(map(str, self.classes)))
+
+    @cached_property
+    def ids(self) -> dict[Label | None, int]:
+        return {class_key(parse_label(name)): rank for rank, name in enumerate(self.classes or ())}
+
+    def drops_nulls(self, split: str) -> bool:
+        return self.rules.unlabelled == "drop" and (split == "train" or split not in self.unlabelled_splits)
+
+    def refuses_nulls(self, split: str) -> bool:
+        partly_float = self.classes is None and split not in self.unlabelled_splits
+        return self.rules.unlabelled == "error" and (split == "train" or partly_float)
+
+    def encode(self, records: Records, key: str) -> pa.Array:
+        arrow_type = pa.float32() if self.classes is None else pa.int64()
+        split = records.shard.split
+        if split in self.unlabelled_splits:
+            return pa.nulls(len(records), arrow_type)
+        written, meanings = self.rules.read(records, key)
+        stored: dict[Any, int | float | None] = {}
+        for value, label in meanings.items():
+            if label is None and self.refuses_nulls(split):
+                raise self.rules.null_error(records.place(written.index(value)), split)
+            try:
+                stored[value] = None if label is None else self._store(label)
+            except ValueError as problem:
+                place = records.place(written.index(value))
+                raise FormatError(f"{place}: the label {shown(value)} {problem}") from None
+        return pa.array(list(map(stored.__getitem__, written)), arrow_type)
+
+    def _store(self, label: Label) -> int | float:
+        if self.classes is None:
+            if isinstance(label, str) or abs(label) > LARGEST_FLOAT:
+                raise ValueError("is not a number that float32 can hold. Fix it, or name it in missing_label=.")
+            return float(label)
+        if (rank := self.ids.get(class_key(label))) is None:
+            raise ValueError(
+                f"is not among label_names ({listed(self.classes)}). List the labels as the files write "
+                "them, or name this one in missing_label=."
+            )
+        return rank
+
+
+def without_null_label(dataset: Dataset) -> Dataset:
+    """Drop a `label` column that holds only nulls, so that `Trainer.predict` computes no loss."""
+    if "label" in dataset.column_names and 0 < len(dataset.data) == dataset.data.column("label").null_count:
+        return dataset.remove_columns("label")
+    return dataset

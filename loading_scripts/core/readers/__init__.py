@@ -1,0 +1,30 @@
+"""Readers of records with named columns: JSON, JSON Lines, CSV, TSV and Parquet."""
+
+from collections.abc import Sequence
+
+from loading_scripts.core.files import DataFile, Shard
+from loading_scripts.core.readers.delimited import DelimitedReader
+from loading_scripts.core.readers.dialect import DelimitedOptions, find_dialect
+from loading_scripts.core.readers.json_files import JsonArrayReader, JsonLinesReader
+from loading_scripts.core.readers.parquet import ParquetReader
+from loading_scripts.core.readers.records import Reader, Records
+
+__all__ = ["SUFFIXES", "DelimitedOptions", "Reader", "Records", "open_reader"]
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".txt", ".parquet")
+
+
+def open_reader(file: DataFile, keys: Sequence[str], options: DelimitedOptions) -> Reader:
+    """The reader for a file. `keys` are the wanted columns, the one that every file has first."""
+    with file.open() as raw:
+        if file.suffix == ".parquet" or (file.suffix not in SUFFIXES and raw.read(4) == b"PAR1"):
+            return ParquetReader()
+    if file.suffix not in (".csv", ".tsv"):
+        with Shard(file).text() as stream:
+            head = "".join(stream.read(4096).split())
+        if head.startswith("[" if file.suffix in JSON_SUFFIXES else '[{"'):
+            return JsonArrayReader()
+        if file.suffix in JSON_SUFFIXES or head.startswith('{"'):
+            return JsonLinesReader()
+    return DelimitedReader(find_dialect(file, keys, options))

@@ -1,0 +1,85 @@
+"""A block of records, column by column, and what all readers have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
+
+from loading_scripts.core.errors import FormatError, listed, shown
+from loading_scripts.core.files import DataFile, Place, Shard
+
+
+@dataclass
+class Records:
+    """Records as they were written: CSV cells are strings, and JSON and Parquet keep their types."""
+
+    shard: Shard
+    numbers: Sequence[int]
+    """The line on which each record starts, or its rank in a file that is not made of lines."""
+    columns: dict[str, list[Any]]
+    """The wanted columns that any of these records has. The others hold `None` there."""
+    names: list[str]
+    """The columns of the first record, for messages."""
+    unit: str = "line"
+    decimal_comma: bool = False
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, index: int) -> Place:
+        return Place(self.shard, self.numbers[index], self.unit)
+
+    def values(self, key: str) -> list[Any]:
+        return self.columns.get(key) or [None] * len(self)
+
+    def texts(self, key: str, option: str) -> list[str]:
+        """A column in which every record must hold a string. `option` is the option that names it."""
+        if key not in self.columns:
+            raise missing_column(self.place(0), key, option, self.names)
+        values = self.columns[key]
+        if set(map(type, values)) - {str}:
+            index = next(index for index, value in enumerate(values) if not isinstance(value, str))
+            found = "null or missing" if values[index] is None else f"{shown(values[index])}, not text"
+            raise FormatError(
+                f"{self.place(index)}: {shown(key)} is {found}. Write it as a string, or remove the record."
+            )
+        return values
+
+    def where(self, keep: Sequence[bool]) -> "Records":
+        columns = {key: list(compress(values, keep)) for key, values in self.columns.items()}
+        return replace(self, numbers=list(compress(self.numbers, keep)), columns=columns)
+
+
+class Reader(ABC):
+    """Reads one file's shards."""
+
+    @abstractmethod
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        """Yield the shard's records, in blocks that are never empty."""
+
+    def cuts(self, file: DataFile, step: int) -> list[int]:
+        """Byte offsets, about `step` apart, at which a record begins."""
+        return []
+
+
+def missing_column(place: object, key: str, option: str, names: Iterable[str]) -> FormatError:
+    advice = ", or pass label_key=None to load it without labels" if option == "label_key" else ""
+    return FormatError(
+        f"{place}: there is no column {shown(key)}; the columns are {listed(names)}. "
+        f"Name the right one with {option}={advice}."
+    )
+
+
+def twice(place: object, key: str) -> FormatError:
+    return FormatError(f"{place}: the column {shown(key)} is named twice. Rename or remove one of them.")
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def matches(key: str, names: Sequence[str]) -> list[int]:
+    """Where `key` is among `names`: as written or, failing that, in any case and with spaces around."""
+    exact = [index for index, name in enumerate(names) if name == key]
+    return exact or [index for index, name in enumerate(names) if folded(name) == folded(key)]

@@ -1,0 +1,80 @@
+"""What a build did, and how that record travels with its datasets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from datasets import DatasetInfo
+
+from loading_scripts.core.errors import printable
+
+
+@dataclass
+class SplitReport:
+    """One split's part of a `Report`."""
+
+    files: list[str]
+    counts: dict[str, int]
+    """`read` (records in the files), `rows` (rows stored), and one entry for each way in which records were
+    cut or left out, such as `truncated`. Empty for a stream, which has not been read yet."""
+
+    @property
+    def losses(self) -> dict[str, int]:
+        return {name: count for name, count in self.counts.items() if name not in ("read", "rows") and count}
+
+
+@dataclass
+class Report:
+    """The files, options and counts of a load. `print` it, or pass it to `dataclasses.asdict`."""
+
+    format: str
+    options: dict[str, Any]
+    splits: dict[str, SplitReport]
+    left_out_files: list[str]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        lines = [f"{self.format}({', '.join(f'{name}={value!r}' for name, value in self.options.items())})"]
+        for name, split in self.splits.items():
+            counts = ", ".join(f"{count:,} {what}" for what, count in split.counts.items()) or "streamed"
+            lines.append(f"{name}: {counts}, from {_some(split.files)}")
+        return "\n".join(map(printable, [*lines, *self._file_notes(), *self.notes]))
+
+    def warnings(self) -> list[str]:
+        """The lines that a user should see without asking: all that was cut or left out."""
+        lines = [
+            f"{name}: {count:,} {what} ({split.counts['read']:,} records read)."
+            for name, split in self.splits.items()
+            for what, count in split.losses.items()
+        ]
+        return [*lines, *self._file_notes(), *self.notes]
+
+    def _file_notes(self) -> list[str]:
+        return [f"Files left out: {_some(self.left_out_files)}."] if self.left_out_files else []
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+@dataclass(frozen=True)
+class Build:
+    """The record of a load."""
+
+    report: Report
+    tokenizer: Any
+    """The folder that a cached build saved its tokenizer in, a stream's tokenizer itself, or `None`."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Build":
+        return self
+
+
+class BuildInfo(DatasetInfo):
+    """A `DatasetInfo` with a `Build`.
+
+    `datasets` copies the info into every derived dataset, so the build follows `select`, `map` and the rest.
+    It is no dataclass field, so it stays out of whatever `datasets` saves or uploads.
+    """
+
+    def __init__(self, *, build: Build | None = None, **info: Any) -> None:
+        super().__init__(**info)
+        self.build = build

@@ -1,0 +1,64 @@
+"""One page as flat arrays, and many pages as an Arrow table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from loading_scripts.core.arrays import lists
+
+NO_LABEL = -100
+FIRST_SLOT = 2
+"""A node is `[CLS]`, its tag, and from here on a slot for each child."""
+
+
+class Row(NamedTuple):
+    """A page without padding. Leaves and nodes are each listed breadth first."""
+
+    leaf_lengths: ArrayLike
+    token_input_ids: ArrayLike
+    inputs_type_idx: ArrayLike
+    token_labels: ArrayLike
+    node_input_ids: ArrayLike
+    node_labels: ArrayLike
+    waiting_mask: ArrayLike
+    seq_num: Sequence[int]
+    node_num: Sequence[int]
+    position: ArrayLike
+
+
+def to_table(rows: Sequence[Row], max_node_len: int) -> pa.Table:
+    """Join rows, which must hold only values that fit their column's type."""
+
+    def joined(name: str, dtype: type = np.int32) -> np.ndarray:
+        return np.concatenate([getattr(row, name) for row in rows], dtype=dtype, casting="unsafe")
+
+    leaves = [sum(row.seq_num) for row in rows]
+    nodes = [sum(row.node_num) for row in rows]
+    layers = [len(row.seq_num) for row in rows]
+    leaf_lengths, seq_num, node_num = joined("leaf_lengths"), joined("seq_num"), joined("node_num")
+    depths = np.concatenate([np.arange(1, count + 1, dtype=np.int32) for count in layers])
+
+    def per_leaf(name: str, dtype: type = np.int32) -> pa.Array:
+        return lists(lists(joined(name, dtype), leaf_lengths), leaves)
+
+    def per_node(name: str, dtype: type = np.int32) -> pa.Array:
+        return lists(pa.FixedSizeListArray.from_arrays(joined(name, dtype), max_node_len), nodes)
+
+    return pa.table(
+        {
+            "token_input_ids": per_leaf("token_input_ids"),
+            "inputs_type_idx": per_leaf("inputs_type_idx", np.int8),
+            "token_labels": per_leaf("token_labels"),
+            "node_input_ids": per_node("node_input_ids"),
+            "node_labels": per_node("node_labels"),
+            "waiting_mask": per_node("waiting_mask", np.int8),
+            "token_layer_index": lists(np.repeat(depths, seq_num), leaves),
+            "node_layer_index": lists(np.repeat(depths, node_num), nodes),
+            "seq_num": lists(seq_num, layers),
+            "node_num": lists(node_num, layers),
+            "position": lists(lists(joined("position"), seq_num + node_num), layers),
+        }
+    )

@@ -1,0 +1,130 @@
+"""Text to token ids, a block at a time, on a private copy of the tokenizer."""
+
+import copy
+import json
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from tokenizers import Tokenizer as Backend
+from tokenizers.models import Unigram
+
+from loading_scripts.core.arrays import from_rows
+from loading_scripts.text.tokenizers import TokenizerSpec, load_tokenizer
+
+TEXTS_PER_CALL = 2048
+"""The tokenizer holds about 100 bytes a token until a call's results are dropped."""
+
+
+class Encoded(NamedTuple):
+    input_ids: pa.ListArray
+    token_type_ids: pa.ListArray | None
+    truncated: int
+    """How many rows lost tokens."""
+
+
+class Encoder:
+    """Gives the ids of `tokenizer(texts, pairs, truncation=True, split_special_tokens=True)` as Arrow lists."""
+
+    def __init__(self, spec: TokenizerSpec) -> None:
+        tokenizer = load_tokenizer(spec)
+        self.tokenizer = copy.deepcopy(tokenizer) if tokenizer is spec else tokenizer
+        if backend := getattr(self.tokenizer, "backend_tokenizer", None):
+            # Earlier calls leave these set.
+            backend.no_truncation()
+            backend.no_padding()
+
+    @property
+    def has_token_types(self) -> bool:
+        return "token_type_ids" in self.tokenizer.model_input_names
+
+    def digest(self) -> str:
+        """A digest of the tokenizer's contents, whatever its name or folder."""
+        tokenizer = self.tokenizer
+        settings = (
+            "model_input_names",
+            "model_max_length",
+            "padding_side",
+            "truncation_side",
+            "chat_template",
+        )
+        parts = [type(tokenizer).__name__, tokenizer.special_tokens_map, sorted(tokenizer.all_special_ids)]
+        parts += [getattr(tokenizer, name) for name in settings]
+        if hasattr(tokenizer, "backend_tokenizer"):
+            parts.append(tokenizer.backend_tokenizer.to_str())
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                tokenizer.save_pretrained(folder)
+                parts += [path.read_bytes() for path in sorted(Path(folder).iterdir()) if path.is_file()]
+        return xxhash.xxh3_128_hexdigest(repr(parts).encode())
+
+    def encode(
+        self,
+        texts: Sequence[str],
+        pairs: Sequence[str] | None = None,
+        *,
+        max_length: int | None = None,
+        add_special_tokens: bool = True,
+    ) -> Encoded:
+        ids: list[pa.ListArray] = []
+        types: list[pa.ListArray] = []
+        truncated = 0
+        encode = self._with_backend if self._backend else self._with_tokenizer
+        for start in range(0, len(texts) or 1, TEXTS_PER_CALL):
+            part = slice(start, start + TEXTS_PER_CALL)
+            inputs = texts[part] if pairs is None else list(zip(texts[part], pairs[part], strict=True))
+            id_rows, type_rows, cut = encode(inputs, max_length, add_special_tokens) if inputs else ([], [], 0)
+            ids.append(from_rows(id_rows, np.int32))
+            types.append(from_rows(type_rows, np.int8))
+            truncated += cut
+        token_types = pa.concat_arrays(types) if self.has_token_types else None
+        return Encoded(pa.concat_arrays(ids), token_types, truncated)
+
+    def _with_backend(self, inputs: Any, max_length: int | None, specials: bool) -> tuple[Any, Any, int]:
+        """Call the Rust tokenizer directly, without the offsets and Python lists that we would throw away."""
+        backend: Any = self._backend
+        backend.encode_special_tokens = True
+        if max_length is None:
+            backend.no_truncation()
+        else:
+            backend.enable_truncation(max_length, direction=self.tokenizer.truncation_side)
+        encodings = backend.encode_batch_fast(inputs, add_special_tokens=specials)
+        ids = [encoding.ids for encoding in encodings]
+        types = [encoding.type_ids for encoding in encodings] if self.has_token_types else []
+        full = (encoding for encoding, row in zip(encodings, ids, strict=True) if len(row) == max_length)
+        return ids, types, sum(1 for encoding in full if encoding.overflowing)
+
+    def _with_tokenizer(self, inputs: Any, max_length: int | None, specials: bool) -> tuple[Any, Any, int]:
+        texts = [inputs] if isinstance(inputs[0], str) else list(map(list, zip(*inputs, strict=True)))
+        options = {"add_special_tokens": specials, "split_special_tokens": True, "verbose": False}
+        encoded = self.tokenizer(*texts, **options)
+        cut = sum(len(row) > max_length for row in encoded["input_ids"]) if max_length else 0
+        if cut:
+            encoded = self.tokenizer(*texts, truncation=True, max_length=max_length, **options)
+        return encoded["input_ids"], encoded.get("token_type_ids", []), cut
+
+    @cached_property
+    def _backend(self) -> Backend | None:
+        """A copy of the Rust tokenizer, if the tokenizer has one and its class adds nothing to encoding."""
+        from transformers import TokenizersBackend
+
+        kind = type(self.tokenizer)
+        if not isinstance(self.tokenizer, TokenizersBackend) or (kind.__call__, kind._encode_plus) != (
+            TokenizersBackend.__call__,
+            TokenizersBackend._encode_plus,
+        ):
+            return None
+        state = self.tokenizer.backend_tokenizer.to_str()
+        backend = Backend.from_str(state)
+        if isinstance(backend.model, Unigram):
+            # Special tokens are pieces of a unigram model too, so it would still find `</s>` in a text.
+            model = json.loads(state)["model"]
+            special = {token.content for token in backend.get_added_tokens_decoder().values() if token.special}
+            pieces = [(f"\0\uffff{piece}" if piece in special else piece, score) for piece, score in model["vocab"]]
+            backend.model = Unigram(pieces, model["unk_id"], model["byte_fallback"])
+        return backend

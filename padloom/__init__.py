@@ -1,0 +1,33 @@
+"""padloom gets raw files into Hugging Face `Trainer`, fast and never silently wrong."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from loading_scripts.core.errors import FormatError
+    from loading_scripts.text.tokenizers import load_tokenizer
+    from padloom.builds import report, tokenizer_of
+    from padloom.fast_dataset import with_fast_fetch
+    from padloom.loading import load_dataset
+
+__all__ = ["FormatError", "load_dataset", "load_tokenizer", "report", "tokenizer_of", "with_fast_fetch"]
+
+# torch and transformers take seconds to import, which `padloom --help` should not wait for.
+_HOMES = {
+    "FormatError": "loading_scripts.core.errors",
+    "load_dataset": "padloom.loading",
+    "load_tokenizer": "loading_scripts.text.tokenizers",
+    "report": "padloom.builds",
+    "tokenizer_of": "padloom.builds",
+    "with_fast_fetch": "padloom.fast_dataset",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'padloom' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from padloom.cli import app
+
+app(prog_name="padloom")

@@ -1,0 +1,101 @@
+"""`Dataset` and `DatasetDict` with the fast batch fetch."""
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset, DatasetDict
+
+from padloom.arrow_columns import TableReader
+from padloom.lazy_rows import LazyRows
+
+PLAIN_FORMATS = (None, "numpy", "torch")
+"""The formats that change a value's container and not the value."""
+
+
+def with_fast_fetch(dataset: Any) -> Any:
+    """The same dataset, or dict of datasets, with the fast batch fetch. Anything else is returned as it is.
+
+    `padloom.load_dataset` does this for you. Call it after `concatenate_datasets` or `load_from_disk`.
+    """
+    if type(dataset) is DatasetDict:
+        return FastDatasetDict({name: with_fast_fetch(split) for name, split in dataset.items()})
+    if type(dataset) is Dataset:
+        dataset = copy.copy(dataset)
+        dataset.__class__ = FastDataset
+    return dataset
+
+
+def _stays_fast(*names: str) -> Callable[[type], type]:
+    """Wrap the inherited methods that make their result as the stock class."""
+
+    def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return with_fast_fetch(method(*args, **kwargs))
+
+        return wrapper
+
+    def decorate(cls: type) -> type:
+        for name in names:
+            setattr(cls, name, wrap(getattr(cls, name)))
+        return cls
+
+    return decorate
+
+
+@_stays_fast("select", "map", "flatten_indices", "train_test_split", "add_column", "add_item", "repeat")
+class FastDataset(Dataset):
+    """A `Dataset` whose batches reach our collators as Arrow buffers. All else is inherited."""
+
+    _reader: TableReader | None = None
+
+    def __getitems__(self, keys: Sequence[int]) -> list[dict[str, Any]]:
+        if self._format_type not in PLAIN_FORMATS or self._format_kwargs:
+            return super().__getitems__(keys)
+        indices = np.array(keys)
+        if indices.ndim != 1 or indices.dtype.kind != "i" or indices.min() < 0 or indices.max() >= len(self):
+            return super().__getitems__(keys)
+        reader = self._current_reader()
+        return LazyRows(
+            reader.columns(indices),
+            len(indices),
+            lambda: Dataset.__getitems__(reader.dataset, indices.tolist()),
+        )
+
+    def _current_reader(self) -> TableReader:
+        # The reader has a copy, as `set_format` changes a dataset in place.
+        if self._reader is None or _state(self._reader.dataset) != _state(self):
+            self._reader = TableReader(copy.copy(self))
+        return self._reader
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_reader"}
+
+
+def _state(dataset: Dataset) -> tuple[Any, ...]:
+    formatting = dataset._format_type, dataset._format_columns, dataset._output_all_columns
+    return id(dataset._data), id(dataset._indices), *formatting
+
+
+@_stays_fast(
+    *("map", "filter", "shuffle", "sort", "flatten", "flatten_indices", "cast", "cast_column"),
+    *("remove_columns", "select_columns", "rename_column", "rename_columns", "class_encode_column"),
+    "align_labels_with_mapping",
+)
+class FastDatasetDict(DatasetDict):
+    """A `DatasetDict` that can be published although a split has no labels."""
+
+    def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
+        """The stock call. The Hub needs the same columns in all splits, so unlabelled ones get a null `label`."""
+        splits = DatasetDict(self)
+        labelled = next((split for split in self.values() if "label" in split.features), None)
+        for name, split in self.items():
+            if labelled is not None and labelled.features.keys() - split.features.keys() == {"label"}:
+                feature = labelled.features["label"]
+                split = split.add_column("label", pa.nulls(len(split), feature.pa_type), feature=feature)
+                splits[name] = split.select_columns(list(dict.fromkeys([*labelled.features, *split.features])))
+        return splits.push_to_hub(*args, **kwargs)

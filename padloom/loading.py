@@ -1,0 +1,99 @@
+"""`load_dataset`: one call for our formats, anyone's local script, and whatever `datasets` loads."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import datasets
+
+import loading_scripts
+from loading_scripts.core.builder import FileBuilder
+from loading_scripts.core.discovery import DataFiles, Pattern
+from loading_scripts.core.labels import without_null_label
+from padloom import formats, scripts
+from padloom.fast_dataset import with_fast_fetch
+
+
+def load_dataset(
+    path: Pattern,
+    name: str | None = None,
+    *,
+    data_dir: Pattern | None = None,
+    data_files: DataFiles | None = None,
+    split: Any = None,
+    cache_dir: Pattern | None = None,
+    streaming: bool = False,
+    num_proc: int | None = None,
+    download_mode: Any = None,
+    **options: Any,
+) -> Any:
+    """Load a dataset as `datasets.load_dataset` does, with loading scripts and the fast batch fetch.
+
+    Args:
+        path: A format's name, or the path of a local loading script. Anything else (a Hub id, a folder,
+            `"json"`) goes to `datasets.load_dataset`. Remote code never runs.
+        name: The config to load.
+        data_dir: A folder whose file names give the splits.
+        data_files: A path, glob, folder or URL, a list of them, or a dict of those by split.
+        split: The split, or slice of one, to return. By default all are, in a dict.
+        cache_dir: Where the Arrow files go.
+        streaming: Read the files on every pass, and cache nothing.
+        num_proc: How many processes build the cache.
+        download_mode: `"force_redownload"` builds the cache anew.
+        **options: The format's options, and `storage_options`, `token` or `keep_in_memory`.
+
+    Raises:
+        FormatError: A file does not hold what the format needs.
+    """
+    path = os.fspath(path)
+    options.pop("trust_remote_code", None)
+    options |= {
+        "data_dir": data_dir,
+        "data_files": data_files,
+        "cache_dir": cache_dir and os.fspath(cache_dir),
+    }
+    format_name = _format_named(path)
+    if format_name is None and not path.endswith(".py"):
+        reading = {
+            "split": split,
+            "streaming": streaming,
+            "num_proc": num_proc,
+            "download_mode": download_mode,
+        }
+        loaded = datasets.load_dataset(path, name, trust_remote_code=False, **reading, **options)
+        return with_fast_fetch(_as_built(loaded))
+
+    in_memory = bool(options.pop("keep_in_memory", False))
+    checks = options.pop("verification_mode", None)
+    if format_name:
+        builder = formats.builder_class(format_name)(config_name=name, **options)
+    else:
+        builder = scripts.make_builder(Path(path).expanduser(), config_name=name, **options)
+    if streaming:
+        return builder.as_streaming_dataset(split=split)
+    prepare = type(builder).download_and_prepare if isinstance(builder, FileBuilder) else scripts.prepare
+    prepare(builder, download_mode=download_mode, num_proc=num_proc, verification_mode=checks)
+    return with_fast_fetch(builder.as_dataset(split=split, in_memory=in_memory))
+
+
+def _format_named(path: str) -> str | None:
+    """The format for its name or for our own script. A script that the user has changed is not ours."""
+    if path in formats.BUILDERS:
+        return path
+    script = Path(path).expanduser()
+    if script.suffix != ".py" or script.stem not in formats.BUILDERS:
+        return None
+    if script.is_file():
+        is_ours = script.read_bytes() == Path(loading_scripts.__file__).with_name(script.name).read_bytes()
+    else:
+        is_ours = script.parent == Path("loading_scripts")
+    return script.stem if is_ours else None
+
+
+def _as_built(loaded: Any) -> Any:
+    """Drop the null `label` that an unlabelled split of ours was published with."""
+    if isinstance(loaded, datasets.DatasetDict):
+        return datasets.DatasetDict({name: _as_built(split) for name, split in loaded.items()})
+    if isinstance(loaded, datasets.Dataset) and "sentence" in loaded.column_names:
+        return without_null_label(loaded)
+    return loaded
