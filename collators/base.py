@@ -90,7 +90,7 @@ class Collator(DataCollatorWithPadding, ABC):
 
     @property
     def pad_id(self) -> int:
-        for token_id in (self.tokenizer.pad_token_id, self.tokenizer.eos_token_id):
-            if token_id is not None:
+        for name in ("pad_token_id", "eos_token_id"):
+            if (token_id := getattr(self.tokenizer, name)) is not None:
                 return token_id
         raise ValueError("The tokenizer has neither a pad token nor an EOS token. Set its pad_token.")

@@ -63,7 +63,11 @@ class Columns(ABC):
         ragged = self.ragged(name, depth)
         if ragged.values.dtype.kind == "f":
             raise ValueError(f"{name} must hold integers, but this batch has {ragged.values.dtype} values.")
-        if like and not all(map(np.array_equal, ragged.lengths, like[1].lengths)):
+        if (
+            like
+            and ragged.lengths is not like[1].lengths
+            and any(a.tobytes() != b.tobytes() for a, b in zip(ragged.lengths, like[1].lengths, strict=False))
+        ):
             raise ValueError(f"{name} and {like[0]} differ in length. An edit of one must be made to both.")
         return ragged
 

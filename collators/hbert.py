@@ -9,7 +9,7 @@ import numpy as np
 from collators.base import IGNORE, Collator
 from collators.columns import Columns
 from collators.masking import Vocabulary, fresh_draws, mask_words, seeded_draws
-from collators.ragged import Layout, longest, pad, starts
+from collators.ragged import MASK, Layout, longest, pad, starts
 from loading_scripts.core.config import whole_number
 
 TAG = 1
@@ -88,14 +88,11 @@ class HBertCollator(Collator):
             flat |= self._masked(flat, leaves, nodes)
 
         pad_id = self.pad_id
+        leaf_fills = {"token_input_ids": pad_id, "inputs_type_idx": 0, "token_labels": IGNORE}
+        node_fills = {"node_input_ids": pad_id, "node_labels": IGNORE, "waiting_mask": 0}
         return {
-            "token_input_ids": leaves.pad(flat["token_input_ids"], pad_id),
-            "attention_mask": leaves.mask(),
-            "inputs_type_idx": leaves.pad(flat["inputs_type_idx"], 0),
-            "token_labels": leaves.pad(flat["token_labels"], IGNORE),
-            "node_input_ids": nodes.pad(flat["node_input_ids"], pad_id),
-            "node_labels": nodes.pad(flat["node_labels"], IGNORE),
-            "waiting_mask": nodes.pad(flat["waiting_mask"], 0),
+            **leaves.pad({name: (flat[name], fill) for name, fill in leaf_fills.items()} | {"attention_mask": MASK}),
+            **nodes.pad({name: (flat[name], fill) for name, fill in node_fills.items()}),
             "token_layer_index": pad(columns.integers("token_layer_index", like=("token_input_ids", tokens)), 0),
             "node_layer_index": pad(columns.integers("node_layer_index", like=("node_input_ids", tags)), 0),
             "seq_num": pad(columns.integers("seq_num"), 0),
@@ -105,10 +102,7 @@ class HBertCollator(Collator):
 
     def _masked(self, flat: dict[str, np.ndarray], leaves: Layout, nodes: Layout) -> dict[str, np.ndarray]:
         """New ids and labels, with a mask in each row that has none."""
-        token_rows, node_rows = _row_of_each_value(leaves), _row_of_each_value(nodes)
-        bare = np.ones(leaves.shape[0], bool)
-        bare[token_rows[flat["token_labels"] != IGNORE]] = False
-        bare[node_rows[flat["node_labels"] != IGNORE]] = False
+        bare = ~(_has_target(flat["token_labels"], leaves) | _has_target(flat["node_labels"], nodes))
         if not bare.any():
             return {}
 
@@ -116,13 +110,13 @@ class HBertCollator(Collator):
         vocabulary = self._vocabulary
         ids = np.concatenate([flat["token_input_ids"], flat["node_input_ids"]], dtype=np.int64)
         labels = np.concatenate([flat["token_labels"], flat["node_labels"]], dtype=np.int64)
-        rows = np.concatenate([token_rows, node_rows])
+        rows = np.concatenate([_row_of_each_value(leaves), _row_of_each_value(nodes)])
         if ids.max(initial=0) >= vocabulary.size:
             raise ValueError(
                 f"The rows hold the id {ids.max()}, but the tokenizer has only {vocabulary.size} ids. "
                 "Give the collator the tokenizer that made them, with any added tags."
             )
-        count = len(token_rows)
+        count = len(leaves.places)
         is_tag = np.zeros(len(ids), bool)
         is_tag[:count] = flat["inputs_type_idx"] != 0
         is_tag[count + starts(nodes.lengths[1]) + TAG] = True
@@ -154,4 +148,10 @@ class HBertCollator(Collator):
 
 
 def _row_of_each_value(layout: Layout) -> np.ndarray:
-    return np.arange(layout.shape[0]).repeat(layout.lengths[0]).repeat(layout.lengths[1])
+    return layout.places // (layout.shape[1] * layout.shape[2] or 1)
+
+
+def _has_target(labels: np.ndarray, layout: Layout) -> np.ndarray:
+    row_bounds = np.arange(layout.shape[0] + 1) * (layout.shape[1] * layout.shape[2])
+    before = (labels != IGNORE).nonzero()[0].searchsorted(layout.places.searchsorted(row_bounds))
+    return before[1:] > before[:-1]

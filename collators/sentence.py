@@ -7,7 +7,7 @@ import numpy as np
 
 from collators.base import IGNORE, Collator
 from collators.columns import Columns
-from collators.ragged import Layout
+from collators.ragged import MASK, Layout
 
 
 @dataclass
@@ -26,18 +26,12 @@ class SentenceCollator(Collator):
         columns.require("input_ids")
         ids = columns.integers("input_ids")
         width = self.width("input_ids", ids.lengths[0])
-        layout = Layout(ids.lengths, width, left=self.tokenizer.padding_side == "left")
-
-        def beside_ids(name: str, fill: int) -> np.ndarray:
-            return layout.pad(columns.integers(name, like=("input_ids", ids)).values, fill)
-
-        batch = {
-            "input_ids": layout.pad(ids.values, self.pad_id),
-            # Rows that the user tokenized again may bring padding, and a mask for it, of their own.
-            "attention_mask": beside_ids("attention_mask", 0) if "attention_mask" in columns.names else layout.mask(),
-        }
-        if "token_type_ids" in columns.names:
-            batch["token_type_ids"] = beside_ids("token_type_ids", self.tokenizer.pad_token_type_id)
+        tokens: dict[str, Any] = {"input_ids": (ids.values, self.pad_id), "attention_mask": MASK}
+        # Rows that the user tokenized again may bring padding, and a mask for it, of their own.
+        for name, fill in (("attention_mask", 0), ("token_type_ids", self.tokenizer.pad_token_type_id)):
+            if name in columns.names:
+                tokens[name] = columns.integers(name, like=("input_ids", ids)).values, fill
+        batch = Layout(ids.lengths, width, left=self.tokenizer.padding_side == "left").pad(tokens)
         for name in ("labels", "label_ids", "label"):
             if name in columns.names:
                 return batch | {"labels": _labels(*columns.scalars(name))}

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, DatasetDict
 
-from padloom.arrow_columns import TableReader
+from padloom.arrow_columns import ArrowColumns, TableReader
 from padloom.lazy_rows import LazyRows
 
 PLAIN_FORMATS = (None, "numpy", "torch")
@@ -56,15 +56,11 @@ class FastDataset(Dataset):
     def __getitems__(self, keys: Sequence[int]) -> list[dict[str, Any]]:
         if self._format_type not in PLAIN_FORMATS or self._format_kwargs:
             return super().__getitems__(keys)
-        indices = np.array(keys)
-        if indices.ndim != 1 or indices.dtype.kind != "i" or indices.min() < 0 or indices.max() >= len(self):
+        indices, reader = np.array(keys), self._current_reader()
+        if indices.ndim != 1 or indices.dtype.kind != "i" or min(keys) < 0 or max(keys) >= reader.size:
             return super().__getitems__(keys)
-        reader = self._current_reader()
-        return LazyRows(
-            reader.columns(indices),
-            len(indices),
-            lambda: Dataset.__getitems__(reader.dataset, indices.tolist()),
-        )
+        read_rows = functools.partial(Dataset.__getitems__, reader.dataset, indices.tolist())
+        return LazyRows(ArrowColumns(reader, indices), len(indices), read_rows)
 
     def _current_reader(self) -> TableReader:
         # The reader has a copy, as `set_format` changes a dataset in place.

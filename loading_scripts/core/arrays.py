@@ -1,11 +1,10 @@
-"""Arrow list columns from flat values and lengths."""
+"""Helpers that assemble Arrow columns and tables."""
 
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 
 def lists(values: np.ndarray | pa.Array, lengths: ArrayLike) -> pa.ListArray:
@@ -14,6 +13,15 @@ def lists(values: np.ndarray | pa.Array, lengths: ArrayLike) -> pa.ListArray:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
 
 
-def from_rows(rows: Sequence[Sequence[int]], dtype: DTypeLike) -> pa.ListArray:
-    lengths = list(map(len, rows))
-    return lists(np.fromiter(chain.from_iterable(rows), dtype, sum(lengths)), lengths)
+def joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """The same rows, in contiguous tables of at least `size` bytes."""
+    waiting: list[pa.Table] = []
+    total = 0
+    for table in tables:
+        waiting.append(table)
+        total += table.get_total_buffer_size()
+        if total >= size:
+            yield pa.concat_tables(waiting).combine_chunks()
+            waiting, total = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting).combine_chunks()

@@ -24,6 +24,7 @@ from datasets import (
 from datasets.exceptions import DatasetGenerationError
 
 from loading_scripts.core import ledger
+from loading_scripts.core.arrays import joined
 from loading_scripts.core.cache_key import cache_key
 from loading_scripts.core.config import FileConfig
 from loading_scripts.core.digests import file_digest, signature
@@ -37,6 +38,7 @@ from loading_scripts.text.encoder import Encoder
 logger = logging.getLogger("padloom")
 
 SMALLEST_SHARD = 1 << 16
+CACHED_TABLE_BYTES = 4 << 20
 
 
 class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
@@ -190,20 +192,18 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         names = dict.fromkeys(file.name for files in self.files.values() for file in files)
         return FormatError(f"There are no rows in {listed(names)}. Check that these are the right files.")
 
-    def _generate_tables(self, shards: list[Shard], tally_dir: str | None = None) -> Iterator[tuple[str, pa.Table]]:
-        for shard in shards:
-            counts: Counter[str] = Counter(read=0, rows=0)
-            for table in self.tables(shard, counts):
-                if len(table):
-                    yield f"{shard.file.name}:{shard.start}:{counts['rows']}", table
-                    counts["rows"] += len(table)
-            if tally_dir:
-                ledger.leave_tally(tally_dir, counts)
+    def _generate_tables(self, shards: list[Shard], tally_dir: str | None = None) -> Iterator[tuple[int, pa.Table]]:
+        counts: Counter[str] = Counter(read=0)
+        tables = (table for shard in shards for table in self.tables(shard, counts) if len(table))
+        # A stream yields rows as soon as it has them. An open cache costs memory for each of its tables.
+        yield from enumerate(joined(tables, CACHED_TABLE_BYTES) if tally_dir else tables)
+        if tally_dir:
+            ledger.leave_tally(tally_dir, counts)
 
     def _generate_examples(self, shards: list[Shard]) -> Iterator[tuple[str, dict[str, Any]]]:
         for key, table in self._generate_tables(shards):
             for number, row in enumerate(table.to_pylist()):
-                yield f"{key}+{number}", row
+                yield f"{key}_{number}", row
 
     def _download_and_prepare(self, dl_manager: Any, verification_mode: Any, **kwargs: Any) -> None:
         self._counts: dict[str, dict[str, int]] = {}
@@ -224,7 +224,8 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         with tempfile.TemporaryDirectory() as tally_dir:
             split_generator.gen_kwargs["tally_dir"] = tally_dir
             super()._prepare_split(split_generator, num_proc=jobs, **kwargs)
-            self._counts[split_generator.name] = ledger.sum_tallies(tally_dir)
+            rows = split_generator.split_info.num_examples
+            self._counts[split_generator.name] = {"read": 0, "rows": rows} | ledger.sum_tallies(tally_dir)
 
     def _prepare_split_single(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
         try:

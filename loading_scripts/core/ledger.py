@@ -19,7 +19,7 @@ def memo_dir(cache_root: str) -> Path:
 
 
 def leave_tally(folder: str, counts: Counter[str]) -> None:
-    """Hand a shard's counts from a worker process to the main one."""
+    """Hand a worker process's counts to the main one."""
     Path(folder, uuid.uuid4().hex).write_text(json.dumps(counts))
 
 
@@ -27,7 +27,7 @@ def sum_tallies(folder: str) -> dict[str, int]:
     total: Counter[str] = Counter()
     for path in Path(folder).iterdir():
         total.update(json.loads(path.read_text()))
-    return dict(sorted(total.items(), key=lambda item: (item[0] not in ("read", "rows"), item[0])))
+    return dict(sorted(total.items()))
 
 
 def write(folder: str, counts: Counts, notes: list[str], encoder: Encoder | None) -> None:

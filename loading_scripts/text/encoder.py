@@ -3,7 +3,8 @@
 import copy
 import json
 import tempfile
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +15,14 @@ import xxhash
 from tokenizers import Tokenizer as Backend
 from tokenizers.models import Unigram
 
-from loading_scripts.core.arrays import from_rows
+from loading_scripts.core.arrays import lists
 from loading_scripts.text.tokenizers import TokenizerSpec, load_tokenizer
 
 TEXTS_PER_CALL = 2048
 """The tokenizer holds about 100 bytes a token until a call's results are dropped."""
+
+_Row = tuple[list[int], list[int], bool]
+"""A text's ids and token types, and whether it was cut."""
 
 
 class Encoded(NamedTuple):
@@ -71,42 +75,41 @@ class Encoder:
         max_length: int | None = None,
         add_special_tokens: bool = True,
     ) -> Encoded:
-        ids: list[pa.ListArray] = []
-        types: list[pa.ListArray] = []
-        truncated = 0
+        # Flat arrays, as a surviving list per text would keep the garbage collector busy.
+        ids, types, lengths, truncated = array("i"), array("b"), [], 0
         encode = self._with_backend if self._backend else self._with_tokenizer
-        for start in range(0, len(texts) or 1, TEXTS_PER_CALL):
+        for start in range(0, len(texts), TEXTS_PER_CALL):
             part = slice(start, start + TEXTS_PER_CALL)
             inputs = texts[part] if pairs is None else list(zip(texts[part], pairs[part], strict=True))
-            id_rows, type_rows, cut = encode(inputs, max_length, add_special_tokens) if inputs else ([], [], 0)
-            ids.append(from_rows(id_rows, np.int32))
-            types.append(from_rows(type_rows, np.int8))
-            truncated += cut
-        token_types = pa.concat_arrays(types) if self.has_token_types else None
-        return Encoded(pa.concat_arrays(ids), token_types, truncated)
+            for row_ids, row_types, was_cut in encode(inputs, max_length, add_special_tokens):
+                ids.fromlist(row_ids)
+                types.frombytes(bytes(row_types))
+                lengths.append(len(row_ids))
+                truncated += was_cut
+        token_types = lists(np.frombuffer(types, np.int8), lengths) if self.has_token_types else None
+        return Encoded(lists(np.frombuffer(ids, np.int32), lengths), token_types, truncated)
 
-    def _with_backend(self, inputs: Any, max_length: int | None, specials: bool) -> tuple[Any, Any, int]:
-        """Call the Rust tokenizer directly, without the offsets and Python lists that we would throw away."""
+    def _with_backend(self, inputs: Any, max_length: int | None, specials: bool) -> Iterator[_Row]:
+        """Call the Rust tokenizer directly, without the offsets and masks that we would throw away."""
         backend: Any = self._backend
         backend.encode_special_tokens = True
         if max_length is None:
             backend.no_truncation()
         else:
             backend.enable_truncation(max_length, direction=self.tokenizer.truncation_side)
-        encodings = backend.encode_batch_fast(inputs, add_special_tokens=specials)
-        ids = [encoding.ids for encoding in encodings]
-        types = [encoding.type_ids for encoding in encodings] if self.has_token_types else []
-        full = (encoding for encoding, row in zip(encodings, ids, strict=True) if len(row) == max_length)
-        return ids, types, sum(1 for encoding in full if encoding.overflowing)
+        has_types = self.has_token_types
+        for encoding in backend.encode_batch_fast(inputs, add_special_tokens=specials):
+            ids = encoding.ids
+            yield ids, encoding.type_ids if has_types else [], len(ids) == max_length and bool(encoding.overflowing)
 
-    def _with_tokenizer(self, inputs: Any, max_length: int | None, specials: bool) -> tuple[Any, Any, int]:
+    def _with_tokenizer(self, inputs: Any, max_length: int | None, specials: bool) -> Iterator[_Row]:
         texts = [inputs] if isinstance(inputs[0], str) else list(map(list, zip(*inputs, strict=True)))
         options = {"add_special_tokens": specials, "split_special_tokens": True, "verbose": False}
         encoded = self.tokenizer(*texts, **options)
-        cut = sum(len(row) > max_length for row in encoded["input_ids"]) if max_length else 0
-        if cut:
+        cut = [max_length is not None and len(ids) > max_length for ids in encoded["input_ids"]]
+        if any(cut):
             encoded = self.tokenizer(*texts, truncation=True, max_length=max_length, **options)
-        return encoded["input_ids"], encoded.get("token_type_ids", []), cut
+        return zip(encoded["input_ids"], encoded.get("token_type_ids", [[]] * len(cut)), cut, strict=True)
 
     @cached_property
     def _backend(self) -> Backend | None:

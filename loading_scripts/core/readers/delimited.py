@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from operator import itemgetter
 
 from loading_scripts.core.errors import FormatError, listed
 from loading_scripts.core.files import BLOCK_SIZE, DataFile, Place, Shard
@@ -23,10 +22,9 @@ class DelimitedReader(Reader):
         for key, places in found.items():
             if len(places) > 1:
                 raise twice(Place(Shard(shard.file), self.dialect.preamble), key)
-        for numbers, rows in self._blocks(shard):
-            numbers, rows = self._checked(shard, numbers, rows)
-            if rows:
-                columns = {key: list(map(itemgetter(places[0]), rows)) for key, places in found.items()}
+        for numbers, cells in self._blocks(shard):
+            if numbers:
+                columns = {key: cells[places[0] :: len(names)] for key, places in found.items()}
                 yield Records(shard, numbers, columns, names, decimal_comma=self.dialect.delim == ";")
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
@@ -45,45 +43,46 @@ class DelimitedReader(Reader):
                 offset += sum(map(len, lines))
         return starts
 
-    def _blocks(self, shard: Shard) -> Iterator[tuple[list[int], list[list[str]]]]:
-        """Blocks of rows, with the line on which each starts."""
-        with shard.text(newline="") as stream:
-            done = 0 if shard.start else sum(1 for _ in islice(stream, self.dialect.preamble))
-            while lines := stream.readlines(BLOCK_SIZE):
-                reader = self.dialect.reader(chain(lines, stream))
-                rows, starts, end = [], [done + 1], len(lines)
-                try:
-                    for row in reader:
-                        rows.append(row)
-                        starts.append(done + reader.line_num + 1)
-                        if reader.line_num >= end:
-                            break
-                except csv.Error as error:
-                    raise _quoting_error(Place(shard, starts[-1]), error) from None
-                yield starts[:-1], rows
-                done += reader.line_num
-
-    def _checked(self, shard: Shard, numbers: list[int], rows: list[list[str]]) -> tuple[list[int], list[list[str]]]:
-        """Drop blank rows, and refuse those that don't fit the header."""
+    def _blocks(self, shard: Shard) -> Iterator[tuple[list[int], list[str]]]:
+        """Blocks of rows: the line on which each starts, and all their cells in one list."""
         names = list(self.dialect.names)
         width = len(names)
-        if set(map(len, rows)) != {width} or not all(map(str.strip, map(itemgetter(0), rows))):
-            # In a file of one column, `""` is an empty text and not a blank line.
-            kept = [i for i, row in enumerate(rows) if "".join(row).strip() or len(row) == width == 1]
-            numbers, rows = [numbers[i] for i in kept], [rows[i] for i in kept]
-            for number, row in zip(numbers, rows, strict=True):
-                if len(row) != width:
-                    advice = "Put quotes around text that holds the delimiter" if len(row) > width else "It may be cut"
-                    raise FormatError(
-                        f"{Place(shard, number)}: the row has {len(row)} cells, but there are {width} columns "
-                        f"({listed(names)}). {advice}; if not, check delim= and quoting=."
-                    )
-        if width > 1 and names in rows:
+        with shard.text(newline="") as stream:
+            line = 1 if shard.start else 1 + sum(1 for _ in islice(stream, self.dialect.preamble))
+            while lines := stream.readlines(BLOCK_SIZE):
+                reader = self.dialect.reader(chain(lines, stream))
+                numbers, first, end = [], line, line + len(lines)
+                cells: list[str] = []
+                try:
+                    for row in reader:
+                        if (len(row) == width and row[0].strip() and row != names) or self._keeps(row, shard, line):
+                            numbers.append(line)
+                            cells += row
+                        if (line := first + reader.line_num) >= end:
+                            break
+                except csv.Error as error:
+                    raise _quoting_error(Place(shard, line), error) from None
+                yield numbers, cells
+
+    def _keeps(self, row: list[str], shard: Shard, line: int) -> bool:
+        """Look closer at an unusual row: skip it if blank, and refuse it if it doesn't fit the header."""
+        names = list(self.dialect.names)
+        if len(row) == len(names) == 1:
+            return True  # With one column, `""` is an empty text and not a blank line.
+        if not "".join(row).strip():
+            return False
+        if len(row) != len(names):
+            advice = "Put quotes around text that holds the delimiter" if len(row) > len(names) else "It may be cut"
             raise FormatError(
-                f"{Place(shard, numbers[rows.index(names)])}: the header appears again, as when files are "
-                "joined. Remove this line, or pass the files as a list."
+                f"{Place(shard, line)}: the row has {len(row)} cells, but there are {len(names)} columns "
+                f"({listed(names)}). {advice}; if not, check delim= and quoting=."
             )
-        return numbers, rows
+        if row == names:
+            raise FormatError(
+                f"{Place(shard, line)}: the header appears again, as when files are joined. "
+                "Remove this line, or pass the files as a list."
+            )
+        return True
 
 
 def _quoting_error(place: Place, error: csv.Error) -> FormatError:

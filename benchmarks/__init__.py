@@ -1,0 +1,7 @@
+"""padloom beside its baselines. Run `make bench`; docs/performance.md gives the method."""
+
+import os
+
+# The stock loaders would else report each load over the network, and be timed for it.
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["HF_DATASETS_DISABLE_PROGRESS_BARS"] = "1"

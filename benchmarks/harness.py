@@ -1,0 +1,92 @@
+"""Times contenders in turns, and turns the times into ratios."""
+
+import gc
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+
+@dataclass
+class Result:
+    """One row of the table: a ratio for each round, and the target for their median."""
+
+    measure: str
+    ratios: list[float]
+    figures: str
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least or 0) <= median(self.ratios) <= (self.at_most or float("inf"))
+
+    def row(self) -> str:
+        target = f">= {self.at_least:g}" if self.at_least else f"<= {self.at_most:g}" if self.at_most else ""
+        spread = f"{min(self.ratios):.2f}-{max(self.ratios):.2f}" if len(self.ratios) > 1 else ""
+        cells = [self.measure, f"{median(self.ratios):.2f}", spread, target + ("" if self.met else " MISSED")]
+        return f"| {' | '.join(cells)} | {self.figures} |"
+
+
+@dataclass
+class Bench:
+    """What every benchmark is given."""
+
+    data: Path
+    scratch: Path
+    rounds: int
+
+    def race(self, contenders: Mapping[str, Callable[[], object]]) -> dict[str, list[float]]:
+        """Seconds a run for each contender in each round, after a round of warm-up. The order turns each round.
+
+        A turn repeats its run for at least a second, so that short and long runs meet the same noise.
+        """
+        names = list(contenders)
+        times: dict[str, list[float]] = {name: [] for name in names}
+        for turn in range(self.rounds + 1):
+            for name in names[turn % len(names) :] + names[: turn % len(names)]:
+                gc.collect()
+                start, count = time.perf_counter(), 0
+                while (elapsed := time.perf_counter() - start) < 1:
+                    contenders[name]()
+                    count += 1
+                times[name].append(elapsed / count)
+        return {name: seconds[1:] for name, seconds in times.items()}
+
+    def new_cache(self) -> str:
+        return tempfile.mkdtemp(dir=self.scratch)
+
+    def repeated(self, source: str, times: int, *, header: bool = False) -> Path:
+        """A real file with its lines repeated."""
+        lines = (self.data / source).read_bytes().splitlines()
+        head, body = lines[: int(header)], b"\n".join(lines[int(header) :]) + b"\n"
+        path = Path(self.new_cache(), Path(source).name)
+        with path.open("wb") as file:
+            file.writelines([*(line + b"\n" for line in head), *[body] * times])
+        return path
+
+
+def speedup(measure: str, times: Mapping[str, list[float]], *baselines: str, at_least: float | None) -> Result:
+    """How many times as fast as the fastest of `baselines` the contender `ours` is."""
+    theirs = min((times[name] for name in baselines), key=median)
+    ratios = [slow / fast for slow, fast in zip(theirs, times["ours"], strict=True)]
+    return Result(measure, ratios, f"{median(times['ours']):.3f} s, {median(theirs):.3f} s", at_least)
+
+
+def epoch(dataset: Any, collator: Callable[..., Any], batch_size: int, shuffle: bool = True) -> Callable[[], None]:
+    """One pass of a `DataLoader` with no workers, up to finished tensors."""
+
+    def run() -> None:
+        for _ in DataLoader(dataset, batch_size, shuffle=shuffle, collate_fn=collator):
+            pass
+
+    return run
+
+
+def cache_size(dataset: Any) -> int:
+    return sum(Path(file["filename"]).stat().st_size for file in dataset.cache_files)
