@@ -63,13 +63,16 @@ class Columns(ABC):
         ragged = self.ragged(name, depth)
         if ragged.values.dtype.kind == "f":
             raise ValueError(f"{name} must hold integers, but this batch has {ragged.values.dtype} values.")
-        if (
-            like
-            and ragged.lengths is not like[1].lengths
-            and any(a.tobytes() != b.tobytes() for a, b in zip(ragged.lengths, like[1].lengths, strict=False))
-        ):
-            raise ValueError(f"{name} and {like[0]} differ in length. An edit of one must be made to both.")
+        if like:
+            self.check_lengths(name, ragged, *like)
         return ragged
+
+    @staticmethod
+    def check_lengths(name: str, ragged: Ragged, other_name: str, other: Ragged) -> None:
+        """Compare the levels that both have."""
+        for ours, theirs in zip(ragged.lengths, other.lengths, strict=False):
+            if ours is not theirs and not np.array_equal(ours, theirs):
+                raise ValueError(f"{name} and {other_name} differ in length. An edit of one must be made to both.")
 
 
 class DictColumns(Columns):

@@ -2,14 +2,14 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from collators.base import IGNORE, Collator
 from collators.columns import Columns
 from collators.masking import Vocabulary, fresh_draws, mask_words, seeded_draws
-from collators.ragged import MASK, Layout, longest, pad, starts
+from collators.ragged import MASK, Layout, longest
 from loading_scripts.core.config import whole_number
 
 TAG = 1
@@ -27,6 +27,11 @@ COLUMNS = (
     "node_num",
     "position",
 )
+
+
+class Targets(NamedTuple):
+    ids: np.ndarray
+    labels: np.ndarray
 
 
 @dataclass
@@ -76,53 +81,68 @@ class HBertCollator(Collator):
     def collate(self, columns: Columns) -> dict[str, Any]:
         columns.require(*COLUMNS)
         tokens, tags = columns.integers("token_input_ids", 2), columns.integers("node_input_ids", 2)
-        leaves = Layout(tokens.lengths, None, self.width("token_input_ids", tokens.lengths[1]))
-        nodes = Layout(tags.lengths, None, longest(tags.lengths[1]) or self.max_node_len)
+        counts, position = columns.integers("seq_num"), columns.integers("position", 2)
+        leaves, nodes, layers = (Layout.of(column.lengths[0]) for column in (tokens, tags, counts))
+        in_leaves = leaves.nested(tokens.lengths[1], self.width("token_input_ids", tokens.lengths[1]))
+        node_shape = (-1, longest(tags.lengths[1]) or self.max_node_len)
+        if len(tags.values) != len(nodes.places) * node_shape[1]:
+            raise ValueError("All nodes of node_input_ids must be equally long. Load all rows with one max_node_len.")
+        columns.check_lengths("position", position, "seq_num", counts)
 
-        flat = {"token_input_ids": tokens.values, "node_input_ids": tags.values}
-        for name in ("inputs_type_idx", "token_labels"):
-            flat[name] = columns.integers(name, 2, like=("token_input_ids", tokens)).values
-        for name in ("node_labels", "waiting_mask"):
-            flat[name] = columns.integers(name, 2, like=("node_input_ids", tags)).values
+        def like_tokens(name: str, depth: int = 2) -> np.ndarray:
+            return columns.integers(name, depth, like=("token_input_ids", tokens)).values
+
+        def like_tags(name: str, depth: int = 2) -> np.ndarray:
+            return columns.integers(name, depth, like=("node_input_ids", tags)).values
+
+        text = Targets(tokens.values, like_tokens("token_labels"))
+        tree = Targets(tags.values.reshape(node_shape), like_tags("node_labels").reshape(node_shape))
+        types = like_tokens("inputs_type_idx")
         if self.mlm:
-            flat |= self._masked(flat, leaves, nodes)
+            bare = np.ones(leaves.shape[0], bool)
+            bare[nodes.rows((tree.labels != IGNORE).nonzero()[0])] = False
+            bare[in_leaves.rows((text.labels != IGNORE).nonzero()[0])] = False
+            if bare.any():
+                text, tree = self._masked(text, tree, types, in_leaves, nodes, bare)
 
         pad_id = self.pad_id
-        leaf_fills = {"token_input_ids": pad_id, "inputs_type_idx": 0, "token_labels": IGNORE}
-        node_fills = {"node_input_ids": pad_id, "node_labels": IGNORE, "waiting_mask": 0}
-        return {
-            **leaves.pad({name: (flat[name], fill) for name, fill in leaf_fills.items()} | {"attention_mask": MASK}),
-            **nodes.pad({name: (flat[name], fill) for name, fill in node_fills.items()}),
-            "token_layer_index": pad(columns.integers("token_layer_index", like=("token_input_ids", tokens)), 0),
-            "node_layer_index": pad(columns.integers("node_layer_index", like=("node_input_ids", tags)), 0),
-            "seq_num": pad(columns.integers("seq_num"), 0),
-            "node_num": pad(columns.integers("node_num"), 0),
-            "position": pad(columns.integers("position", 2), 0),
+        node_counts = columns.integers("node_num", like=("seq_num", counts))
+        # The small arrays first: writing the big ones empties the processor's caches.
+        batch = leaves.pad({"token_layer_index": (like_tokens("token_layer_index", 1), 0)})
+        batch |= nodes.pad({"node_layer_index": (like_tags("node_layer_index", 1), 0)})
+        batch |= layers.pad({"seq_num": (counts.values, 0), "node_num": (node_counts.values, 0)})
+        batch |= layers.nested(position.lengths[1]).pad({"position": (position.values, 0)})
+        node_columns = {
+            "node_input_ids": (tree.ids, pad_id),
+            "node_labels": (tree.labels, IGNORE),
+            "waiting_mask": (like_tags("waiting_mask").reshape(node_shape), 0),
         }
+        token_columns = {
+            "token_input_ids": (text.ids, pad_id),
+            "attention_mask": MASK,
+            "inputs_type_idx": (types, 0),
+            "token_labels": (text.labels, IGNORE),
+        }
+        batch |= nodes.pad(node_columns, item=node_shape[1:])
+        return in_leaves.pad(token_columns) | batch
 
-    def _masked(self, flat: dict[str, np.ndarray], leaves: Layout, nodes: Layout) -> dict[str, np.ndarray]:
-        """New ids and labels, with a mask in each row that has none."""
-        bare = ~(_has_target(flat["token_labels"], leaves) | _has_target(flat["node_labels"], nodes))
-        if not bare.any():
-            return {}
-
-        # 1. Line up leaf tokens and node places, and find those that may be masked.
-        vocabulary = self._vocabulary
-        ids = np.concatenate([flat["token_input_ids"], flat["node_input_ids"]], dtype=np.int64)
-        labels = np.concatenate([flat["token_labels"], flat["node_labels"]], dtype=np.int64)
-        rows = np.concatenate([_row_of_each_value(leaves), _row_of_each_value(nodes)])
+    def _masked(
+        self, text: Targets, tree: Targets, types: np.ndarray, in_leaves: Layout, nodes: Layout, bare: np.ndarray
+    ) -> tuple[Targets, Targets]:
+        """Mask the `bare` rows."""
+        # 1. Line up the leaves' tokens and the nodes' tags, and find those that may be masked.
+        vocabulary, count = self._vocabulary, len(text.ids)
+        ids = np.concatenate([text.ids, tree.ids[:, TAG]], dtype=np.int64)
+        labels = np.concatenate([text.labels, tree.labels[:, TAG]], dtype=np.int64)
+        rows = np.concatenate([in_leaves.rows(), nodes.rows()])
         if ids.max(initial=0) >= vocabulary.size:
             raise ValueError(
                 f"The rows hold the id {ids.max()}, but the tokenizer has only {vocabulary.size} ids. "
                 "Give the collator the tokenizer that made them, with any added tags."
             )
-        count = len(leaves.places)
-        is_tag = np.zeros(len(ids), bool)
-        is_tag[:count] = flat["inputs_type_idx"] != 0
-        is_tag[count + starts(nodes.lengths[1]) + TAG] = True
+        is_tag = np.concatenate([types != 0, np.ones(len(nodes.places), bool)])
         is_text = ~is_tag & ~vocabulary.special[ids]
-        is_text[count:] = False
-        is_text[starts(leaves.lengths[1])[leaves.lengths[1] > 0]] = False  # A leaf's [CLS].
+        is_text[:count] &= in_leaves.places % in_leaves.shape[2] > 0  # A leaf starts with [CLS].
 
         # 2. A word is a tag, or a run of text tokens that continue the first.
         goes_on = is_text & np.roll(is_text, 1) & vocabulary.continues[ids]
@@ -135,23 +155,10 @@ class HBertCollator(Collator):
         else:
             draws = seeded_draws(self.seed, ids[at], np.bincount(rows[at], minlength=1).tolist())
         ids[at], labels[at] = mask_words(ids[at], rows[at], ~goes_on[at], draws, self.mlm_probability, vocabulary)
-        return {
-            "token_input_ids": ids[:count],
-            "token_labels": labels[:count],
-            "node_input_ids": ids[count:],
-            "node_labels": labels[count:],
-        }
+        tree = Targets(tree.ids.astype(np.int64), tree.labels.astype(np.int64))
+        tree.ids[:, TAG], tree.labels[:, TAG] = ids[count:], labels[count:]
+        return Targets(ids[:count], labels[:count]), tree
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.tokenizer)
-
-
-def _row_of_each_value(layout: Layout) -> np.ndarray:
-    return layout.places // (layout.shape[1] * layout.shape[2] or 1)
-
-
-def _has_target(labels: np.ndarray, layout: Layout) -> np.ndarray:
-    row_bounds = np.arange(layout.shape[0] + 1) * (layout.shape[1] * layout.shape[2])
-    before = (labels != IGNORE).nonzero()[0].searchsorted(layout.places.searchsorted(row_bounds))
-    return before[1:] > before[:-1]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-Lengths = tuple[np.ndarray, ...]
 MASK = (1, 0)
+"""As a column to pad: 1 on the real values. It follows from the lengths, so a value may equal the padding."""
 
 
 class Ragged(NamedTuple):
@@ -19,50 +19,51 @@ class Ragged(NamedTuple):
     """
 
     values: np.ndarray
-    lengths: Lengths
+    lengths: tuple[np.ndarray, ...]
 
 
-class Layout:
-    """Where each value of a ragged array goes in its padded form. Columns of the same lengths share one.
+class Layout(NamedTuple):
+    """Where each item of ragged lists goes in a padded array. Columns of the same lengths share one."""
 
-    `widths` are the padded sizes of the axes after the batch axis; `None` stands for the longest.
-    `left` puts the padding of the first of those axes in front.
-    """
+    shape: tuple[int, ...]
+    places: np.ndarray
+    """Each item's index in the flattened array."""
 
-    def __init__(self, lengths: Lengths, *widths: int | None, left: bool = False) -> None:
-        self.lengths = lengths
-        shape = [len(lengths[0])]
-        shape += [longest(counts) if width is None else width for counts, width in zip(lengths, widths, strict=True)]
-        self.shape = tuple(shape)
-        real = np.arange(shape[1]) < lengths[0][:, None]
-        self.places = (real[:, ::-1] if left else real).ravel().nonzero()[0]
-        for counts, width in zip(lengths[1:], shape[2:], strict=True):
-            self.places = runs(self.places * width, counts)
+    @classmethod
+    def of(cls, lengths: np.ndarray, width: int | None = None, *, left: bool = False) -> "Layout":
+        """For a list in each row, padded to `width` or to the longest, in front if `left`."""
+        real = np.arange(longest(lengths) if width is None else width) < lengths[:, None]
+        return cls(real.shape, (real[:, ::-1] if left else real).ravel().nonzero()[0])
 
-    def pad(self, columns: Mapping[str, tuple[Any, float]], dtype: DTypeLike = np.int64) -> dict[str, np.ndarray]:
-        """Pad each column's `(values, fill)`. `MASK` gives 1 on the real values, whatever those are.
+    def nested(self, lengths: np.ndarray, width: int | None = None) -> "Layout":
+        """For one level deeper, where each of this layout's items is a list."""
+        width = longest(lengths) if width is None else width
+        return Layout((*self.shape, width), runs(self.places * width, lengths))
+
+    def pad(
+        self, columns: Mapping[str, tuple[Any, float]], dtype: DTypeLike = np.int64, item: tuple[int, ...] = ()
+    ) -> dict[str, np.ndarray]:
+        """Pad each column's `(values, fill)`. `item` is the shape of one value, if it is no scalar.
 
         The arrays are parts of one allocation: the system hands out one big block with far fewer page
         faults than several, and those faults would be half the time of a batch of pages.
         """
-        block = np.empty((len(columns), math.prod(self.shape)), dtype)
+        block = np.empty((len(columns), math.prod(self.shape), *item), dtype)
         padded = {}
         for index, (name, (values, fill)) in enumerate(columns.items()):
             flat = block[index]
-            # Zeroing bytes is a memset, and a scatter that need not cast is twice as fast.
-            (flat if fill else flat.view(np.uint8)).fill(fill or 0)
-            flat[self.places] = np.asarray(values, dtype)
-            padded[name] = flat.reshape(self.shape)
+            flat.fill(fill)
+            flat[self.places] = np.asarray(values, dtype)  # Twice as fast as a scatter that casts.
+            padded[name] = flat.reshape(self.shape + item)
         return padded
+
+    def rows(self, items: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The row that each item is in."""
+        return self.places[items] // (math.prod(self.shape[1:]) or 1)
 
 
 def longest(lengths: np.ndarray) -> int:
     return int(lengths[lengths.argmax()]) if len(lengths) else 0  # A fifth of the time of `max`, on a batch.
-
-
-def pad(ragged: Ragged, fill: float, dtype: DTypeLike = np.int64) -> np.ndarray:
-    """Pad every axis on the right, to its longest."""
-    return Layout(ragged.lengths, *[None] * len(ragged.lengths)).pad({"": (ragged.values, fill)}, dtype)[""]
 
 
 def starts(lengths: np.ndarray) -> np.ndarray:

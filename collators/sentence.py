@@ -31,7 +31,7 @@ class SentenceCollator(Collator):
         for name, fill in (("attention_mask", 0), ("token_type_ids", self.tokenizer.pad_token_type_id)):
             if name in columns.names:
                 tokens[name] = columns.integers(name, like=("input_ids", ids)).values, fill
-        batch = Layout(ids.lengths, width, left=self.tokenizer.padding_side == "left").pad(tokens)
+        batch = Layout.of(ids.lengths[0], width, left=self.tokenizer.padding_side == "left").pad(tokens)
         for name in ("labels", "label_ids", "label"):
             if name in columns.names:
                 return batch | {"labels": _labels(*columns.scalars(name))}

@@ -1,11 +1,11 @@
 """Gathers rows from the offset and value buffers of an Arrow column, across its chunks, in a few NumPy calls."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from collators.ragged import Lengths, Ragged, runs
+from collators.ragged import runs
 
 LONG_RUN = 128
 """From this many values a row, copying slices is faster than indexing each value."""
@@ -41,72 +41,88 @@ class Span:
         raise TypeError("A Span points into this process's memory, and cannot be copied.")
 
 
-class Nesting:
-    """The list structure of a column: for each level, its offsets or its one size. Twin columns share one."""
+@dataclass(eq=False)
+class Level:
+    """One level of lists in a column. Columns whose lists are equally long share their levels."""
 
-    def __init__(self, chunks: list[pa.Array]) -> None:
-        self.levels: list[Span | int] = []
+    parent: "Level | None"
+    offsets: Span | int
+    """Where each list starts among the items of the next level, or the one size of all lists."""
+
+
+class ColumnBuffers:
+    """One column of numbers, or of lists of them at any depth. `levels` holds those of a table's columns."""
+
+    def __init__(self, chunks: list[pa.Array], levels: list[Level]) -> None:
+        self.depth = 0
+        self.level: Level | None = None
+        """The innermost one."""
         while isinstance(first := chunks[0], pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
             if any(chunk.null_count for chunk in chunks):
                 raise NotPlain
             if isinstance(first, pa.FixedSizeListArray):
-                self.levels.append(first.type.list_size)
+                self._descend(first.type.list_size, levels)
                 chunks = [chunk.flatten() for chunk in chunks]
             else:
-                offsets = pa.int64() if isinstance(first, pa.LargeListArray) else pa.int32()
-                self.levels.append(Span([_view(c.offsets if len(c) else pa.array([], offsets)) for c in chunks]))
+                none = pa.array([], pa.int64() if isinstance(first, pa.LargeListArray) else pa.int32())
+                self._descend(Span([_view(chunk.offsets if len(chunk) else none) for chunk in chunks]), levels)
                 chunks = [chunk.values for chunk in chunks]
-        self.innermost = chunks
+        has_nulls = any(chunk.null_count for chunk in chunks)
+        if not (pa.types.is_integer(first.type) or pa.types.is_floating(first.type)) or (has_nulls and self.depth):
+            raise NotPlain
+        self.values = Span([_view(chunk) for chunk in chunks])
+        self.nulls = Span([c.is_null().to_numpy(zero_copy_only=False) for c in chunks]) if has_nulls else None
 
-    def select(self, chunks: np.ndarray, rows: np.ndarray) -> "Selection":
-        """Follow row `rows[i]` of chunk `chunks[i]`, for each i, down the levels to its run of values."""
-        first, last = rows, rows + 1
-        lengths: list[np.ndarray] = []
-        for level in self.levels:
-            if isinstance(level, int):
-                lengths.append(np.full((last - first).sum(), level))
-                first, last = first * level, last * level
-                continue
-            base, offsets = level.starts[chunks], level.array
-            first, last = base + first, base + last
-            inner = runs(first, last - first) if lengths else None
-            first, last = offsets[first].astype(np.int64), offsets[last].astype(np.int64)
-            lengths.append(last - first if inner is None else (offsets[inner + 1] - offsets[inner]).astype(np.int64))
-        return Selection(chunks, first, last - first if len(lengths) > 1 else lengths[0], tuple(lengths))
+    def _descend(self, offsets: Span | int, levels: list[Level]) -> None:
+        twin = next((level for level in levels if level.parent is self.level and level.offsets == offsets), None)
+        if twin is None:
+            levels.append(twin := Level(self.level, offsets))
+        self.level, self.depth = twin, self.depth + 1
 
 
-class Selection:
-    """Where in their chunks the values of a batch's rows lie."""
+class Rows:
+    """A batch: row `rows[i]` of chunk `chunks[i]`, for each i."""
 
-    def __init__(self, chunks: np.ndarray, first: np.ndarray, counts: np.ndarray, lengths: Lengths) -> None:
+    def __init__(self, chunks: np.ndarray, rows: np.ndarray) -> None:
+        self.chunks, self.rows = chunks, rows
+
+    def take(self, span: Span) -> np.ndarray:
+        return span.array[span.starts[self.chunks] + self.rows]
+
+    def descend(self, offsets: Span | int) -> "Runs":
+        if isinstance(offsets, int):
+            first, counts = self.rows * offsets, np.full(len(self.rows), offsets)
+        else:
+            at = offsets.starts[self.chunks] + self.rows
+            first = offsets.array[at].astype(np.int64)
+            counts = offsets.array[1:][at] - first
+        return Runs(self.chunks, first, counts, (counts,))
+
+
+class Runs:
+    """A batch's items at one level: `counts[i]` of them from `first[i]` in chunk `chunks[i]`, for each i."""
+
+    def __init__(self, chunks: np.ndarray, first: np.ndarray, counts: np.ndarray, lengths: tuple[np.ndarray, ...]):
         self.chunks, self.first, self.counts, self.lengths = chunks, first, counts, lengths
         self.sizes = counts.tolist()
         self.places = runs(first, counts) if sum(self.sizes) < LONG_RUN * len(self.sizes) else None
 
-    def take(self, values: Span) -> Ragged:
-        base, array = values.starts[self.chunks], values.array
+    def take(self, span: Span, shift: int = 0) -> np.ndarray:
+        base, array = span.starts[self.chunks], span.array[shift:] if shift else span.array
         if self.places is not None:
-            return Ragged(array.take(self.places + base.repeat(self.counts)), self.lengths)
+            return array.take(self.places + base.repeat(self.counts))
         bounds = zip((base + self.first).tolist(), self.sizes, strict=True)
-        return Ragged(np.concatenate([array[start : start + size] for start, size in bounds]), self.lengths)
+        return np.concatenate([array[start : start + size] for start, size in bounds])
 
-
-class ColumnBuffers:
-    """One column of numbers, or of lists of them at any depth. `known` are the nestings of other columns."""
-
-    def __init__(self, chunks: list[pa.Array], known: Iterable[Nesting]) -> None:
-        nesting = Nesting(chunks)
-        chunks, kind = nesting.innermost, nesting.innermost[0].type
-        has_nulls = any(chunk.null_count for chunk in chunks)
-        if not (pa.types.is_integer(kind) or pa.types.is_floating(kind)) or (has_nulls and nesting.levels):
-            raise NotPlain
-        self.nesting = next((other for other in known if other.levels == nesting.levels), nesting)
-        self.values = Span([_view(chunk) for chunk in chunks])
-        self.nulls = Span([c.is_null().to_numpy(zero_copy_only=False) for c in chunks]) if has_nulls else None
-
-    def scalars(self, chunks: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        values = self.values.array[self.values.starts[chunks] + rows]
-        return values, self.nulls and self.nulls.array[self.nulls.starts[chunks] + rows]
+    def descend(self, offsets: Span | int) -> "Runs":
+        if isinstance(offsets, int):
+            first, counts, lengths = self.first * offsets, self.counts * offsets, np.full(sum(self.sizes), offsets)
+        else:
+            at = offsets.starts[self.chunks] + self.first
+            first = offsets.array[at].astype(np.int64)
+            counts = offsets.array[at + self.counts] - first
+            lengths = np.subtract(self.take(offsets, 1), self.take(offsets), dtype=np.int64)
+        return Runs(self.chunks, first, counts, (*self.lengths, lengths))
 
 
 def _view(numbers: pa.Array) -> np.ndarray:

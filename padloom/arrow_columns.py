@@ -7,7 +7,7 @@ from datasets import Dataset
 
 from collators.columns import Columns
 from collators.ragged import Ragged
-from padloom.arrow_buffers import ColumnBuffers, Nesting, NotPlain, Selection
+from padloom.arrow_buffers import ColumnBuffers, Level, NotPlain, Rows, Runs
 
 
 class TableReader:
@@ -24,12 +24,12 @@ class TableReader:
         self.chunk_starts = np.concatenate([[0], self.chunk_ends[:-1]])
         self.order = None if dataset._indices is None else dataset._indices.column(0).to_numpy()
         self._buffers: dict[str, ColumnBuffers | None] = {}
+        self._levels: list[Level] = []
 
     def buffers(self, name: str) -> ColumnBuffers | None:
         if name not in self._buffers:
             try:
-                known = [buffers.nesting for buffers in self._buffers.values() if buffers]
-                self._buffers[name] = ColumnBuffers([chunk.column(name) for chunk in self.chunks], known)
+                self._buffers[name] = ColumnBuffers([chunk.column(name) for chunk in self.chunks], self._levels)
             except NotPlain:
                 self._buffers[name] = None
         return self._buffers[name]
@@ -43,9 +43,9 @@ class ArrowColumns(Columns):
         self.names = reader.names
         self.keys = keys
         rows = keys if reader.order is None else reader.order[keys].astype(np.int64)
-        self.chunks = reader.chunk_ends.searchsorted(rows, "right")
-        self.rows = rows - reader.chunk_starts[self.chunks]
-        self._selections: dict[Nesting, Selection] = {}
+        chunks = reader.chunk_ends.searchsorted(rows, "right")
+        self.rows = Rows(chunks, rows - reader.chunk_starts[chunks])
+        self._runs: dict[Level, Runs] = {}
 
     def objects(self, name: str) -> list[Any]:
         dataset = self.reader.dataset
@@ -56,14 +56,19 @@ class ArrowColumns(Columns):
 
     def ragged(self, name: str, depth: int = 1) -> Ragged:
         buffers = self.reader.buffers(name)
-        if buffers is None or len(buffers.nesting.levels) != depth:
+        if buffers is None or buffers.level is None or buffers.depth != depth:
             return super().ragged(name, depth)
-        if buffers.nesting not in self._selections:
-            self._selections[buffers.nesting] = buffers.nesting.select(self.chunks, self.rows)
-        return self._selections[buffers.nesting].take(buffers.values)
+        runs = self._runs_at(buffers.level)
+        return Ragged(runs.take(buffers.values), runs.lengths)
 
     def scalars(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         buffers = self.reader.buffers(name)
-        if buffers is None or buffers.nesting.levels:
+        if buffers is None or buffers.depth:
             return super().scalars(name)
-        return buffers.scalars(self.chunks, self.rows)
+        return self.rows.take(buffers.values), buffers.nulls and self.rows.take(buffers.nulls)
+
+    def _runs_at(self, level: Level) -> Runs:
+        if level not in self._runs:
+            above = self.rows if level.parent is None else self._runs_at(level.parent)
+            self._runs[level] = above.descend(level.offsets)
+        return self._runs[level]
