@@ -65,7 +65,7 @@ class ArrowColumns(Columns):
         buffers = self.reader.buffers(name)
         if buffers is None or buffers.depth:
             return super().scalars(name)
-        return self.rows.take(buffers.values), buffers.nulls and self.rows.take(buffers.nulls)
+        return self.rows.take(buffers.values), self.rows.take(buffers.nulls) if buffers.nulls else None
 
     def _runs_at(self, level: Level) -> Runs:
         if level not in self._runs:

@@ -25,7 +25,7 @@ def make_builder(script: Path, **arguments: Any) -> DatasetBuilder:
         raise FileNotFoundError(f"There is no loading script at {script}. Only local scripts are run.")
     cache_root = Path(arguments["cache_dir"] or datasets.config.HF_DATASETS_CACHE).expanduser().absolute()
     module, digest = import_script(script, cache_root / "padloom-scripts")
-    builders = [
+    builders: list[Any] = [
         member
         for member in vars(module).values()
         if inspect.isclass(member) and issubclass(member, DatasetBuilder) and not inspect.isabstract(member)

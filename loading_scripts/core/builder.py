@@ -61,7 +61,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def __init__(self, *, data_files: DataFiles | None = None, data_dir: Pattern | None = None, **kwargs: Any) -> None:
         # The stock constructor never sees the files: it would look for them beside the script.
         super().__init__(**kwargs)
-        storage_options = self.storage_options or {"hf": {"token": self.token}}
+        storage_options = ({"hf": {"token": self.token}} if self.token is not None else {}) | self.storage_options
         self.finder = Finder(self.SUFFIXES, self.config.encoding, storage_options)
         self.files = self.find_files(data_files, data_dir)
         self.notes: list[str] = []

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fsspec import AbstractFileSystem
+from fsspec import AbstractFileSystem, available_protocols
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
@@ -117,7 +117,9 @@ class Finder:
         return [file for file in files if file.name not in unknown]
 
     def locate(self, url: str) -> tuple[AbstractFileSystem, str]:
-        options = self.storage_options.get(url.partition("://")[0], self.storage_options)
+        # As in `datasets`, options may stand under their protocol's name. No other protocol may see those.
+        options = {key: value for key, value in self.storage_options.items() if key not in available_protocols()}
+        options |= self.storage_options.get(url.partition("://")[0], {})
         fs, path = url_to_fs(url, **options) if "://" in url else (LocalFileSystem(), os.path.abspath(url))
         fs.invalidate_cache()
         return fs, fs._strip_protocol(path)

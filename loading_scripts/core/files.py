@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import IO, Any, TextIO
+from typing import IO, Any, TextIO, cast
 
 from fsspec import AbstractFileSystem
 
@@ -53,7 +53,7 @@ class DataFile:
         """The file's bytes, decompressed."""
         with self.fs.open(self.path, "rb") as raw:
             try:
-                yield gzip.GzipFile(fileobj=raw) if self.gzipped else raw
+                yield cast(IO[bytes], gzip.GzipFile(fileobj=raw) if self.gzipped else raw)
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise FormatError(
                     f"{self.name}: the gzip data is cut or damaged ({error}). Copy or download it again."

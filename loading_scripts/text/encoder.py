@@ -16,7 +16,7 @@ from tokenizers import Tokenizer as Backend
 from tokenizers.models import Unigram
 
 from loading_scripts.core.arrays import lists
-from loading_scripts.text.tokenizers import TokenizerSpec, load_tokenizer
+from loading_scripts.text.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
 
 TEXTS_PER_CALL = 2048
 """The tokenizer holds about 100 bytes a token until a call's results are dropped."""
@@ -37,7 +37,7 @@ class Encoder:
 
     def __init__(self, spec: TokenizerSpec) -> None:
         tokenizer = load_tokenizer(spec)
-        self.tokenizer = copy.deepcopy(tokenizer) if tokenizer is spec else tokenizer
+        self.tokenizer: Tokenizer = copy.deepcopy(tokenizer) if tokenizer is spec else tokenizer
         if backend := getattr(self.tokenizer, "backend_tokenizer", None):
             # Earlier calls leave these set.
             backend.no_truncation()

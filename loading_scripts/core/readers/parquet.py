@@ -27,7 +27,7 @@ class ParquetReader(Reader):
 
     def _blocks(self, parquet: pq.ParquetFile, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         names = parquet.schema_arrow.names
-        wanted = set()
+        wanted: set[str] = set()
         for key in keys:
             found = matches(key, names) or matches(key.partition(".")[0], names)
             if len(found) > 1:

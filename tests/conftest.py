@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+# Read when `datasets` is imported. Without it, each stock load is reported over the network.
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+
+import datasets
+import pytest
+
+import padloom
+from padloom.demo import SAMPLES
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, tmp_path_factory, monkeypatch):
+    """Every test works in an empty folder, with an empty cache elsewhere."""
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", cache)
+    monkeypatch.setattr(datasets.config, "DOWNLOADED_DATASETS_PATH", cache / "downloads")
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(cache))
+    return cache
+
+
+@pytest.fixture(scope="session")
+def real(pytestconfig):
+    folder = os.environ.get("PADLOOM_REAL_DATA")
+    if not folder:
+        pytest.skip("PADLOOM_REAL_DATA is not set")
+    return Path(pytestconfig.invocation_params.dir, folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def bert():
+    return padloom.load_tokenizer("google-bert/bert-base-uncased")
+
+
+@pytest.fixture(scope="session")
+def roberta():
+    return padloom.load_tokenizer("FacebookAI/roberta-base")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return padloom.load_tokenizer("distilbert/distilgpt2")
+
+
+@pytest.fixture
+def tiny():
+    return padloom.load_tokenizer(SAMPLES / "tokenizer")

@@ -1,0 +1,55 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import padloom
+
+ROOT = Path(__file__).parents[1]
+
+
+def write(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return str(path)
+
+
+def jsonl(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def sentences(name, content, **options):
+    """The train split of one file."""
+    return padloom.load_dataset("sentence", data_files=write(name, content), split="train", **options)
+
+
+def refusal(function, *args, **kwargs):
+    """The message of the FormatError that a call raises."""
+    with pytest.raises(padloom.FormatError) as caught:
+        function(*args, **kwargs)
+    return str(caught.value)
+
+
+def assert_same_batch(actual, expected):
+    assert set(actual) == set(expected)
+    for key, value in expected.items():
+        if isinstance(value, torch.Tensor):
+            torch.testing.assert_close(actual[key], value, rtol=0, atol=0, equal_nan=True, msg=key)
+        else:
+            assert actual[key] == value, key
+
+
+def in_batches(rows, size):
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def losses(demo_output):
+    """The loss before and after training, for each format that the demo ran."""
+    return [tuple(map(float, pair)) for pair in re.findall(r"([\d.]+) before, ([\d.]+) after", demo_output)]
+
+
+def python_examples(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

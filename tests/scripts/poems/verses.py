@@ -1,0 +1,2 @@
+def words_of(line):
+    return line.lower().split()

@@ -1,0 +1,32 @@
+import re
+
+import pytest
+
+from padloom.formats import BUILDERS, builder_class
+from tests.helpers import ROOT, python_examples
+
+PAGES = sorted(path.relative_to(ROOT).as_posix() for path in (ROOT / "docs").glob("*.md"))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if python_examples(page)])
+def test_examples_print_what_their_comments_say(page, capsys):
+    namespace = {}
+    for example in python_examples(page):
+        exec(example, namespace)
+        promised = re.findall(r"^print\(.*\)  # (.*)$", example, re.MULTILINE)
+        assert promised, "An example should show a result."
+        assert capsys.readouterr().out.splitlines()[-len(promised) :] == promised
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_every_option_is_documented(name):
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in (name, "sentence", "loading"))
+    assert [
+        option for option in builder_class(name).BUILDER_CONFIG_CLASS.option_names() if f"`{option}`" not in text
+    ] == []
+
+
+@pytest.mark.parametrize("page", ["README.md", *PAGES])
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text())
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []

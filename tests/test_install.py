@@ -1,0 +1,52 @@
+"""padloom as a user gets it: installed outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from padloom.formats import BUILDERS
+from tests.helpers import ROOT, losses, python_examples
+
+
+def run(*command, **options):
+    return subprocess.check_output(list(map(str, command)), text=True, **options)
+
+
+def from_wheel(source):
+    run(sys.executable, "-m", "build", "--outdir", "dist", source)
+    return next(Path("dist").glob("*.whl"))
+
+
+def from_git(source):
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Everything"]):
+        run("git", *command, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [from_wheel, from_git])
+def test_the_demo_runs_offline_and_the_readme_example_works(package, tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "out"))
+    venv.create("env", symlinks=True)
+    python = tmp_path / "env/bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", package(source))
+    shutil.rmtree(source)
+    # Lend it our dependencies. The hook of our own editable install is a .pth file too, and is not followed.
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    assert run(python, "-c", "import padloom; print(padloom.__file__)").startswith(str(packages))
+
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+    command = [tmp_path / "env/bin/padloom"] if package is from_wheel else [python, "-m", "padloom"]
+    results = losses(run(*command, "demo", env=offline))
+    assert len(results) == len(BUILDERS)
+    assert all(after < 0.99 * before for before, after in results)
+
+    assert float(run(python, "-c", python_examples("README.md")[0]).split()[-1]) < 0.5

@@ -1,0 +1,176 @@
+import csv
+import gzip
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import padloom
+from tests.helpers import jsonl, refusal, sentences
+
+TEXTS = ["null", "NA", "007", "2031-04-05", "# hi", "", ' "so", he said\t ', "two\nlines\r\nor three", "é\u2028\x85中"]
+RECORDS = [{"sentence": text, "label": number % 2} for number, text in enumerate(TEXTS)]
+
+
+def delimited(records, delimiter=","):
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter).writerows([records[0].keys(), *(record.values() for record in records)])
+    return out.getvalue()
+
+
+def parquet(records):
+    out = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(records), out)
+    return out.getvalue()
+
+
+FILES = {
+    "a.csv": delimited(RECORDS),
+    "semicolons.CSV": delimited(RECORDS, ";"),
+    "a.tsv": delimited(RECORDS, "\t"),
+    "a.txt": delimited(RECORDS, "\t"),
+    "a.jsonl": jsonl(RECORDS),
+    "lines.json": "\ufeff" + jsonl(RECORDS).replace("}\n", "}\r\n\r\n").rstrip(),
+    "array.json": json.dumps(RECORDS, indent=2),
+    "no_suffix": json.dumps(RECORDS),
+    "a.parquet": parquet(RECORDS),
+    "a.csv.gz": gzip.compress(delimited(RECORDS).encode()),
+    "a.json.gz": gzip.compress(json.dumps(RECORDS).encode()),
+}
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("name", FILES)
+def test_every_file_type_gives_the_texts_as_written(name, streaming):
+    assert list(sentences(name, FILES[name], streaming=streaming)) == RECORDS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeffsentence,label\r\na,0.5\r\nb,2",
+        "sentence,label\ra,0.5\rb,2\r",
+        "\n\nsentence,label\n\na,0.5\n,\n , ,,\nb,2\n\n",
+        "Reviews of March\n\nsentence,label\na,0.5\nb,2\n",
+        "Exported by,Shop\nsentence,label\na,0.5\nb,2\n",
+        " Label ,SENTENCE,,\n0.5,a,,\n2,b,,\n",
+        "sentence;label\na;0,5\nb;2\n",
+        'sep=;\n"sentence";"label"\n"a";"0,5"\n"b";"2"\n',
+        "sentence\tlabel\na\t0.5\nb\t2\n",
+    ],
+)
+def test_a_csv_file_as_people_save_it(content):
+    assert sentences("a.csv", content).to_dict() == {"sentence": ["a", "b"], "label": [0.5, 2]}
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "texts"),
+    [
+        ('"so it began\t1\nfine\t0\nthe end"\t1', {}, ['"so it began', "fine", 'the end"']),
+        ('"so it began\t1\nfine\t0\nthe end"\t1', {"quoting": "csv"}, ["so it began\t1\nfine\t0\nthe end"]),
+        ('"a ""b"""\t1\n"c\nd"\t0', {}, ['a "b"', "c\nd"]),
+        ('"a"\t1\n"b" and c\t0', {}, ['"a"', '"b" and c']),
+        ('"a"\t1', {"quoting": csv.QUOTE_NONE}, ['"a"']),
+    ],
+)
+def test_a_tsv_file_has_one_quoting_rule(body, options, texts):
+    assert list(sentences("a.tsv", "sentence\tlabel\n" + body, **options)["sentence"]) == texts
+
+
+def test_files_without_a_header():
+    assert "column_names=" in refusal(sentences, "a.tsv", "1\tgood\n0\tsentence\n")
+    for header in ("", "label\tsentence\n"):
+        rows = sentences("a.tsv", header + "1\tgood\n0\tbad\n", column_names=["label", "sentence"])
+        assert rows.to_dict() == {"sentence": ["good", "bad"], "label": [1, 0]}
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 3), ("utf-16", 1)])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "sentence,label\ntea,0\ncafé,1\n"),
+        ("a.jsonl", '{"sentence": "tea", "label": 0}\n\n{"sentence": "café", "label": 1}\n'),
+    ],
+)
+def test_other_encodings_need_the_option(name, text, encoding, line):
+    message = refusal(sentences, name, text.encode(encoding))
+    assert message.startswith(f"{name}:{line}: byte 0x") and "encoding=" in message
+    assert list(sentences(name, text.encode(encoding), encoding=encoding)["sentence"]) == ["tea", "café"]
+
+
+ONE = '{"sentence": "a", "label": 0}'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "start"),
+    [
+        ("a.csv", 'sentence,label\n"a\nb",1\nc\n', "a.csv:4: the row has 1 cells, but there are 2 columns"),
+        ("a.csv", "sentence,label\na, b,1\n", "a.csv:2: the row has 3 cells"),
+        ("a.csv", 'sentence,label\na,1\n"b,0\nc,1\n', "a.csv:3: a quote opens in this row and never closes"),
+        ("a.csv", "label,sentence,label\n1,a,0\n", "a.csv:1: the column 'label' is named twice"),
+        ("a.csv", "sentence,label\na,x\nsentence,label\nb,y\n", "a.csv:3: the header appears again"),
+        ("a.csv", "sentence,label\n", "There are no rows in 'a.csv'"),
+        ("a.csv", "", "There are no rows in 'a.csv'"),
+        ("a.csv", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "a.csv:1: this is a Git LFS pointer"),
+        ("a.csv.gz", FILES["a.csv.gz"][:-20], "a.csv.gz: the gzip data is cut"),
+        ("a.parquet", FILES["a.parquet"][:-20], "a.parquet: the Parquet data is cut"),
+        ("a.jsonl", f"{ONE}\n{ONE[:16]}", "a.jsonl:2: the JSON ends too early"),
+        ("a.jsonl", f'{ONE}\n{{"sentence": null, "label": 0}}', "a.jsonl:2: 'sentence' is null or missing"),
+        ("a.jsonl", '{"sentence": 7, "label": 0}', "a.jsonl:1: 'sentence' is 7, not text"),
+        ("a.jsonl", '{"text": "a", "label": 0}', "a.jsonl:1: there is no column 'sentence'; the columns are 'text'"),
+        ("a.jsonl", '{"sentence": "\\ud83d", "label": 0}', "a.jsonl:1: 'sentence' is '\\ud83d', which holds half"),
+        ("a.jsonl", ONE[:-1] + ', "label": 1}', "a.jsonl:1: the column 'label' is named twice"),
+        ("a.jsonl", '{"a": ' + "[" * 100_000, "a.jsonl:1: the JSON is nested too deeply"),
+        ("a.json", f"[\n{ONE},\n{ONE}\n", "a.json:4: the JSON ends too early"),
+        ("a.json", f"[\n{ONE}\n{ONE}]", "a.json:3: the JSON is not valid at"),
+        ("a.json", f"[{ONE}]\n[{ONE}]", "a.json:2: the JSON is not valid at"),
+        ("a.json", f"[{ONE}, 5]", "a.json, record 2: found 5"),
+        ("a.json", "[]", "There are no rows"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_damaged_file_names_the_place_and_the_cause(name, content, start):
+    assert refusal(sentences, name, content).startswith(start)
+
+
+def test_messages_escape_what_a_terminal_would_act_on():
+    assert "\x1b" not in refusal(sentences, "a\x1b[31m.csv", "\x1b[2Jtext,label\na,1\n")
+
+
+@pytest.mark.parametrize(("name", "writer"), [("a.csv", delimited), ("a.jsonl", jsonl), ("a.json", json.dumps)])
+def test_big_files_give_the_same_rows_in_every_way(name, writer):
+    records = [{"sentence": f'{n} é "line"\nbreak, ' * (1 + n % 5), "label": n % 3} for n in range(50_000)]
+    records[777]["sentence"] = "long " * 600_000
+    for options in ({}, {"streaming": True}, {"num_proc": 3, "download_mode": "force_redownload"}):
+        rows = sentences(name, writer(records), **options)
+        assert list(rows) == records
+    assert (len(rows.cache_files) > 1) == (name != "a.json")
+    assert padloom.report(rows).splits["train"].counts == {"read": 50_000, "rows": 50_000}
+
+
+def test_an_error_in_a_later_shard_has_the_files_line_number():
+    content = "sentence,label\n" + '"a\nb",x\n' * 30_000 + "c,y\n"
+    assert refusal(sentences, "a.csv", content, label_names=["x"], num_proc=2).startswith("a.csv:60002: ")
+
+
+@pytest.mark.parametrize(("name", "writer"), [("a.jsonl", jsonl), ("a.parquet", parquet)])
+def test_dotted_keys_and_kept_columns(name, writer):
+    records = [
+        {"in": {"text": "a"}, "a.b": 1, "id": 7, "tags": [], "score": None},
+        {"in": {"text": "b"}, "a.b": 0, "id": 8, "tags": ["x"], "score": 0.5},
+    ]
+    rows = sentences(name, writer(records), text_key="in.text", label_key="a.b", keep_columns=["id", "tags", "score"])
+    assert rows.to_list() == [
+        {"sentence": "a", "label": 1, "id": 7, "tags": [], "score": None},
+        {"sentence": "b", "label": 0, "id": 8, "tags": ["x"], "score": 0.5},
+    ]
+
+
+def test_a_kept_column_of_mixed_types_becomes_text_and_an_unknown_one_is_refused():
+    content = jsonl({"sentence": "a", "label": 0, "id": value} for value in (7, "007", True, None))
+    rows = sentences("a.jsonl", content, keep_columns="id")
+    assert list(rows["id"]) == ["7", "007", "true", None]
+    assert "mixes types" in padloom.report(rows).notes[0]
+    assert "there is no column 'uid'" in refusal(sentences, "a.jsonl", content, keep_columns=["uid"])

@@ -1,0 +1,63 @@
+"""The stock `datasets.load_dataset(script)` call, in a second environment that has datasets 3.6.0."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import padloom
+from padloom.demo import SAMPLES
+from padloom.formats import BUILDERS
+from tests.helpers import ROOT, jsonl, write
+from tests.plain_hbert import random_row
+
+CALLS = {
+    "hbert": {"data_files": "rows/*.jsonl"},
+    "sentence": {"data_dir": "samples/sentence", "tokenizer": "samples/tokenizer", "max_length": 12},
+}
+PROGRAM = """
+import json, sys, datasets, padloom
+assert datasets.__version__ == "3.6.0"
+
+def rows(splits):
+    return {name: list(split) for name, split in splits.items()}
+
+results = {}
+for name, options in json.loads(sys.argv[1]).items():
+    script = f"loading_scripts/{name}.py"
+    ways = [{}, {"streaming": True}, {"num_proc": 2, "download_mode": "force_redownload"}]
+    results[name] = [rows(datasets.load_dataset(script, trust_remote_code=True, **options, **way)) for way in ways]
+    results[name].append(rows(padloom.load_dataset(name, **options)))
+try:
+    datasets.load_dataset("loading_scripts/hbert.py", data_files="cut.jsonl", trust_remote_code=True)
+except padloom.FormatError as error:
+    print(error)
+print(json.dumps(results))
+"""
+
+
+@pytest.fixture
+def python(pytestconfig):
+    if not (path := os.environ.get("PADLOOM_DATASETS3_PYTHON")):
+        pytest.skip("PADLOOM_DATASETS3_PYTHON is not set; `make test-datasets3` sets it")
+    return Path(pytestconfig.invocation_params.dir, path)
+
+
+def test_every_script_gives_the_same_rows(python, tmp_path):
+    shutil.copytree(SAMPLES, "samples")
+    for name in CALLS:
+        write(f"loading_scripts/{name}.py", (ROOT / f"loading_scripts/{name}.py").read_bytes())
+    write("rows/a.jsonl", jsonl(random_row(seed) for seed in range(20)))
+    write("cut.jsonl", jsonl([random_row(0)])[:99])
+    environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
+    output = subprocess.check_output([python, "-c", PROGRAM, json.dumps(CALLS)], env=environment, text=True)
+    error, results = output.splitlines()
+
+    assert error.startswith("cut.jsonl:1: the JSON ends too early")
+    assert set(CALLS) == set(BUILDERS)
+    for name, options in CALLS.items():
+        expected = {split: rows.to_list() for split, rows in padloom.load_dataset(name, **options).items()}
+        assert json.loads(results)[name] == [expected] * 4
