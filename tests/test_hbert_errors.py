@@ -37,7 +37,8 @@ FAULTS = {
     "slot on tag": (changed("waiting_mask", 1, 1), "slots start at place 2"),
     "permutation": (changed("position", WIDEST, ROW["position"][WIDEST + 1]), "not a permutation"),
     "position padding": (changed("position", WIDEST - 1, 1), "position of layer 1"),
-    "array": ("[1, 2]", "a record must be a JSON object"),
+    "array": ("[", "this is a JSON array"),
+    "number": ("5", "a record must be a JSON object"),
 }
 
 

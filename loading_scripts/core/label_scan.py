@@ -1,6 +1,7 @@
 """Looks at the labels of all splits, and decides how to store them."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -118,9 +119,9 @@ class LabelScan:
     def _word_classes(self, words: list[str], labels: dict[Label, Place]) -> list[Label]:
         spellings: dict[str, str] = {}
         for word in words:
-            other = spellings.setdefault("".join(word.split()).casefold(), word)
+            other = spellings.setdefault("".join(unicodedata.normalize("NFKC", word).split()).casefold(), word)
             if other != word:
-                raise _clash(labels, (other, word), "differ only in case or spacing. Write them the same way.")
+                raise _clash(labels, (other, word), "differ only in case, spacing or Unicode form. Write them the same way.")
         if self.rules.kind is None and all(map(COMMA_NUMBER.fullmatch, words)):
             raise FormatError(
                 f"{labels[words[0]]}: the label {shown(words[0])} may be a number with a decimal comma. "

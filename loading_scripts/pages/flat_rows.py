@@ -70,6 +70,8 @@ def _parse(parser: simdjson.Parser, line: str) -> Lists | None:
 
 def _parse_slowly(line: str, place: Place) -> Lists:
     """Look at every value, to say exactly which one is wrong."""
+    if line.lstrip().startswith("["):
+        raise BadRow("this is a JSON array. Write the rows as JSON Lines: one whole object a line.")
     record = parse_object(line, place)
     for key in KEYS:
         if key not in record:
