@@ -75,4 +75,4 @@ def run(bench: Bench) -> Iterator[Result]:
     yield Result(
         "hbert: cache size / stock", [small / large], f"{small / 1e6:.1f} MB, {large / 1e6:.1f} MB", at_most=0.25
     )
-    yield growth(bench, "hbert", path, bench.repeated(PAGES, 230))
+    yield growth(bench, "hbert", bench.repeated(PAGES, 60), bench.repeated(PAGES, 600))

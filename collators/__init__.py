@@ -1,6 +1,16 @@
-"""Collators: rows in, padded tensors out. One per format, all subclasses of `DataCollatorWithPadding`."""
+"""Collators: rows in, padded tensors out. All are subclasses of `DataCollatorWithPadding`."""
 
+from collators.articles import ArticleCollator
 from collators.hbert import HBertCollator
 from collators.sentence import SentenceCollator
+from collators.sentiment import LeftToRightCollator, SentimentCollator
+from collators.vectors import VectorCollator
 
-__all__ = ["HBertCollator", "SentenceCollator"]
+__all__ = [
+    "ArticleCollator",
+    "HBertCollator",
+    "LeftToRightCollator",
+    "SentenceCollator",
+    "SentimentCollator",
+    "VectorCollator",
+]

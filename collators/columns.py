@@ -30,7 +30,7 @@ class Columns(ABC):
                     items = list(chain.from_iterable(map(_off_torch, items)))
                 lengths.append(np.fromiter(map(len, items), np.int64, len(items)))
             # An empty list has no type of its own: NumPy would call it float.
-            parts = [np.asarray(_off_torch(item)) for item in items if len(item)]
+            parts = [item if isinstance(item, np.ndarray | list) else _off_torch(item) for item in items if len(item)]
             values = np.concatenate(parts) if parts else np.zeros(0, np.int64)
         except (TypeError, ValueError):
             values = None

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from loading_scripts.core.arrays import runs
+
 MASK = (1, 0)
 """As a column to pad: 1 on the real values. It follows from the lengths, so a value may equal the padding."""
 
@@ -64,15 +66,3 @@ class Layout(NamedTuple):
 
 def longest(lengths: np.ndarray) -> int:
     return int(lengths[lengths.argmax()]) if len(lengths) else 0  # A fifth of the time of `max`, on a batch.
-
-
-def starts(lengths: np.ndarray) -> np.ndarray:
-    """Where each list begins among the values."""
-    return np.add.accumulate(lengths) - lengths
-
-
-def runs(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """`counts[i]` consecutive numbers from `firsts[i]`, for each i: `[7, 2], [2, 3]` gives `[7, 8, 2, 3, 4]`."""
-    numbers = (firsts - starts(counts)).repeat(counts)
-    numbers += np.arange(len(numbers))
-    return numbers

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from datasets import DatasetInfo, Features, Sequence, Value
@@ -16,10 +16,9 @@ from loading_scripts.core.config import FileConfig, check_choice, name_list, who
 from loading_scripts.core.errors import listed, shown
 from loading_scripts.core.files import DataFile, Shard
 from loading_scripts.core.kept_columns import KeptColumns, to_arrow
-from loading_scripts.core.label_scan import LabelScan
-from loading_scripts.core.labels import LabelMap, LabelRules
+from loading_scripts.core.label_columns import LabelColumns
+from loading_scripts.core.labels import LabelRules
 from loading_scripts.core.readers import SUFFIXES, DelimitedOptions, Reader, Records, open_reader
-from loading_scripts.core.readers.records import missing_column
 from loading_scripts.text.encoder import Encoder
 from loading_scripts.text.tokenizers import TokenizerSpec
 
@@ -99,13 +98,21 @@ class SentenceConfig(FileConfig):
         return LabelRules(self.label_names, self.label_type, self.missing_label, self.unlabelled)
 
 
+class Keys(NamedTuple):
+    """The columns that a split is read from."""
+
+    text: str
+    pair: str | None
+    labels: list[str]
+
+
 class Sentence(FileBuilder):
     """Labelled texts in JSON, JSON Lines, CSV, TSV or Parquet, one row per record."""
 
     BUILDER_CONFIG_CLASS = SentenceConfig
     SUFFIXES = SUFFIXES
 
-    labels: LabelMap | None = None
+    labels: LabelColumns | None = None
     kept = KeptColumns([])
 
     def _info(self) -> DatasetInfo:
@@ -127,85 +134,85 @@ class Sentence(FileBuilder):
             whole_number("max_length", self.config.max_length, minimum=specials + 1)
         return encoder
 
+    def keys(self, split: str) -> Keys:
+        config = self.config
+        return Keys(config.text_key, config.text_pair_key, [config.label_key] if config.label_key else [])
+
+    def label_columns(self) -> LabelColumns | None:
+        return LabelColumns(self.config.label_rules) if self.config.label_key else None
+
+    def processed(self, texts: list[str]) -> list[str]:
+        """The texts as the tokenizer gets them."""
+        return texts
+
+    def records(self, shard: Shard, *, texts: bool = True) -> Iterator[Records]:
+        keys = self.keys(shard.split)
+        wanted = [*([keys.text, keys.pair] if texts else []), *keys.labels, *(self.config.keep_columns or ())]
+        return self._reader(shard).read(shard, [key for key in dict.fromkeys(wanted) if key])
+
     def survey(self, shards: list[Shard], *, streaming: bool) -> None:
         """Read all labels and kept columns, unless the options settle the schema of a stream."""
         config = self.config
-        self.kept, scan = KeptColumns(config.keep_columns or []), LabelScan(config.label_rules)
-        if not (config.label_key or config.keep_columns):
-            return
-        glance = streaming and config.label_names and not config.keep_columns
+        self.kept, labels = KeptColumns(config.keep_columns or []), self.label_columns()
+        glance = bool(streaming and config.label_names and not config.keep_columns)
+
+        def settled(shard: Shard) -> bool:
+            return labels.has_label(shard.split) and glance if labels else not config.keep_columns
+
         with tqdm(desc="Scanning labels", unit=" records", delay=1) as progress:
-            for shard in shards:
-                label_key, records, has_label_column = config.label_key, None, False
-                if glance and scan.has_label(shard.split):
-                    continue
-                for records in self.records(shard):
+            for shard in (shard for shard in shards if not settled(shard)):
+                for records in self.records(shard, texts=False):
                     self.kept.add(records)
+                    if labels:
+                        labels.add(records, self.keys(shard.split).labels)
                     progress.update(len(records))
-                    if label_key:
-                        scan.add(records, label_key)
-                        has_label_column |= label_key in records.columns
-                    if glance and scan.has_label(shard.split):
+                    if settled(shard):
                         break
-                if records and label_key and shard.split == "train" and not has_label_column:
-                    raise missing_column(shard.file.name, label_key, "label_key", records.names)
         self.kept.check_found()
-        self.notes = self.kept.notes
-        if config.label_key:
-            self.labels = scan.decide()
-            self.notes += scan.notes + ([] if glance else scan.unseen_in_training(self.labels))
+        self.labels, self.notes = labels, self.kept.notes + (labels.decide(complete=not glance) if labels else [])
 
     def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
-        config = self.config
+        keys = self.keys(shard.split)
         for records in self.records(shard):
             counts["read"] += len(records)
             columns = {}
             if self.labels:
-                columns["label"] = labels = self.labels.encode(records, config.label_key)
+                columns["label"] = labels = self.labels.encode(records, keys.labels)
                 if labels.null_count and self.labels.drops_nulls(shard.split):
                     counts["dropped for having no label"] += labels.null_count
-                    records, columns["label"] = (
-                        records.where(labels.is_valid().to_pylist()),
-                        labels.drop_null(),
-                    )
+                    records, columns["label"] = records.where(labels.is_valid().to_pylist()), labels.drop_null()
             if records:
-                columns |= self.text_columns(records, counts) | self.kept.arrays(records)
+                columns |= self._text_columns(records, keys, counts) | self.kept.arrays(records)
                 yield pa.table({name: columns[name] for name in self.info.features})
 
-    def text_columns(self, records: Records, counts: Counter[str]) -> dict[str, pa.Array]:
-        config = self.config
-        texts = records.texts(config.text_key, "text_key")
-        columns = {"sentence": to_arrow(records, config.text_key, texts, pa.string())}
-        pairs = records.texts(config.text_pair_key, "text_pair_key") if config.text_pair_key else None
-        if pairs:
-            columns["sentence_pair"] = to_arrow(records, config.text_pair_key, pairs, pa.string())
+    def _text_columns(self, records: Records, keys: Keys, counts: Counter[str]) -> dict[str, pa.Array]:
+        columns, inputs = {}, []
+        for name, key, option in (("sentence", keys.text, "text_key"), ("sentence_pair", keys.pair, "text_pair_key")):
+            if key:
+                texts = records.texts(key, option)
+                columns[name] = to_arrow(records, key, texts, pa.string())
+                processed = self.processed(texts)
+                inputs.append(columns[name] if processed is texts else to_arrow(records, key, processed, pa.string()))
         if self.encoder:
-            encoded = self.encoder.encode(texts, pairs, max_length=config.max_length)
+            encoded = self.encoder.encode(*inputs, max_length=self.config.max_length)
             counts["truncated"] += encoded.truncated
             columns |= {"input_ids": encoded.input_ids, "token_type_ids": encoded.token_type_ids}
         return columns
 
-    def records(self, shard: Shard) -> Iterator[Records]:
-        return self._reader(shard.file).read(shard, self._keys)
-
-    def cuts(self, file: DataFile, step: int) -> list[int]:
-        return self._reader(file).cuts(file, step)
+    def divide(self, shard: Shard, step: int) -> list[Shard]:
+        return shard.cut(self._reader(shard).cuts(shard.file, step))
 
     def absent_columns(self, split: str) -> list[str]:
-        return ["label"] if self.labels and split in self.labels.unlabelled_splits else []
-
-    @property
-    def _keys(self) -> list[str]:
-        config = self.config
-        keys = [config.text_key, config.text_pair_key, config.label_key, *(config.keep_columns or ())]
-        return [key for key in dict.fromkeys(keys) if key]
+        return ["label"] if self.labels and self.labels.is_unlabelled(split) else []
 
     @cached_property
-    def _readers(self) -> dict[DataFile, Reader]:
+    def _readers(self) -> dict[tuple[DataFile, str], Reader]:
         return {}
 
-    def _reader(self, file: DataFile) -> Reader:
-        if file not in self._readers:
-            options = DelimitedOptions(self.config.delim, self.config.quoting, self.config.column_names)
-            self._readers[file] = open_reader(file, self._keys, options)
-        return self._readers[file]
+    def _reader(self, shard: Shard) -> Reader:
+        config, keys = self.config, self.keys(shard.split)
+        if (shard.file, keys.text) not in self._readers:
+            options = DelimitedOptions(config.delim, config.quoting, config.column_names)
+            wanted = list(dict.fromkeys([keys.text, keys.pair or keys.text, *keys.labels]))
+            self._readers[shard.file, keys.text] = open_reader(shard.file, wanted, options)
+        return self._readers[shard.file, keys.text]

@@ -8,13 +8,26 @@ if TYPE_CHECKING:
     from loading_scripts.text.tokenizers import load_tokenizer
     from padloom.builds import report, tokenizer_of
     from padloom.fast_dataset import with_fast_fetch
+    from padloom.lanes import Lanes
     from padloom.loading import load_dataset
+    from padloom.packing import pack
 
-__all__ = ["FormatError", "load_dataset", "load_tokenizer", "report", "tokenizer_of", "with_fast_fetch"]
+__all__ = [
+    "FormatError",
+    "Lanes",
+    "load_dataset",
+    "load_tokenizer",
+    "pack",
+    "report",
+    "tokenizer_of",
+    "with_fast_fetch",
+]
 
 # torch and transformers take seconds to import, which `padloom --help` should not wait for.
 _HOMES = {
     "FormatError": "loading_scripts.core.errors",
+    "Lanes": "padloom.lanes",
+    "pack": "padloom.packing",
     "load_dataset": "padloom.loading",
     "load_tokenizer": "loading_scripts.text.tokenizers",
     "report": "padloom.builds",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from collators.ragged import runs
+from loading_scripts.core.arrays import runs
 
 LONG_RUN = 128
 """From this many values a row, copying slices is faster than indexing each value."""

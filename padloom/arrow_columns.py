@@ -58,17 +58,21 @@ class ArrowColumns(Columns):
         buffers = self.reader.buffers(name)
         if buffers is None or buffers.level is None or buffers.depth != depth:
             return super().ragged(name, depth)
-        runs = self._runs_at(buffers.level)
+        runs = self.runs_at(buffers.level)
         return Ragged(runs.take(buffers.values), runs.lengths)
 
     def scalars(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         buffers = self.reader.buffers(name)
+        if buffers is not None and buffers.depth == 1:
+            values, (lengths,) = self.ragged(name)
+            if (lengths == lengths[0]).all():
+                return values.reshape(len(lengths), lengths[0]), None
         if buffers is None or buffers.depth:
             return super().scalars(name)
         return self.rows.take(buffers.values), self.rows.take(buffers.nulls) if buffers.nulls else None
 
-    def _runs_at(self, level: Level) -> Runs:
+    def runs_at(self, level: Level) -> Runs:
         if level not in self._runs:
-            above = self.rows if level.parent is None else self._runs_at(level.parent)
+            above = self.rows if level.parent is None else self.runs_at(level.parent)
             self._runs[level] = above.descend(level.offsets)
         return self._runs[level]

@@ -21,7 +21,9 @@ def demo(
         str | None, typer.Option("--format", help=f"One of {', '.join(BUILDERS)}. By default, each in turn.")
     ] = None,
     data: Annotated[str | None, typer.Option(help="Your own file, glob or folder, in place of the sample.")] = None,
-    tokenizer: Annotated[str | None, typer.Option(help="A Hub name or a folder.")] = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(help="A Hub name, a folder, bytes, or a SentencePiece .model file.")
+    ] = None,
     option: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the format. May be repeated.")
     ] = None,

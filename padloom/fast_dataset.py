@@ -92,6 +92,6 @@ class FastDatasetDict(DatasetDict):
         for name, split in self.items():
             if labelled is not None and labelled.features.keys() - split.features.keys() == {"label"}:
                 feature = labelled.features["label"]
-                split = split.add_column("label", pa.nulls(len(split), feature.pa_type), feature=feature)
+                split = split.add_column("label", pa.nulls(len(split), labelled.data["label"].type), feature=feature)
                 splits[name] = split.select_columns(list(dict.fromkeys([*labelled.features, *split.features])))
         return splits.push_to_hub(*args, **kwargs)

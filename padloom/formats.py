@@ -3,7 +3,13 @@
 from importlib import import_module
 from typing import Any
 
-BUILDERS = {"hbert": "HBert", "sentence": "Sentence"}
+BUILDERS = {
+    "hbert": "HBert",
+    "sentence": "Sentence",
+    "sentiment": "Sentiment",
+    "vectors": "Vectors",
+    "articles": "Articles",
+}
 
 
 def builder_class(format_name: str) -> Any:

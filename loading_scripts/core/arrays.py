@@ -25,3 +25,20 @@ def joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
             waiting, total = [], 0
     if waiting:
         yield pa.concat_tables(waiting).combine_chunks()
+
+
+def starts(lengths: np.ndarray) -> np.ndarray:
+    """Where each list begins among the values."""
+    return np.add.accumulate(lengths) - lengths
+
+
+def runs(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """`counts[i]` consecutive numbers from `firsts[i]`, for each i: `[7, 2], [2, 3]` gives `[7, 8, 2, 3, 4]`."""
+    numbers = (firsts - starts(counts)).repeat(counts)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
+def flat(array: pa.ListArray) -> tuple[np.ndarray, np.ndarray]:
+    """The values and the lengths of a list column."""
+    return array.flatten().to_numpy(), np.diff(array.offsets.to_numpy()).astype(np.int64)

@@ -9,6 +9,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -49,7 +50,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     1. `find_files` lists each split's files.
     2. The cache is looked up by a key over their contents, the options and the code. A stream has no key.
     3. `survey` learns what the schema depends on, such as the labels.
-    4. `cuts` divides big files among the processes.
+    4. `divide` shares big files among the processes.
     5. `tables` makes the rows of each shard, and the cache takes them as they are.
     """
 
@@ -60,12 +61,19 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def __init__(self, *, data_files: DataFiles | None = None, data_dir: Pattern | None = None, **kwargs: Any) -> None:
         # The stock constructor never sees the files: it would look for them beside the script.
-        super().__init__(**kwargs)
-        storage_options = ({"hf": {"token": self.token}} if self.token is not None else {}) | self.storage_options
-        self.finder = Finder(self.SUFFIXES, self.config.encoding, storage_options)
-        self.files = self.find_files(data_files, data_dir)
+        self.data_files, self.data_dir = data_files, data_dir
         self.notes: list[str] = []
         """Findings of `survey`, for the report."""
+        super().__init__(**kwargs)
+
+    @cached_property
+    def finder(self) -> Finder:
+        token = {} if self.token is None else {"hf": {"token": self.token}}
+        return Finder(self.SUFFIXES, self.config.encoding, token | self.storage_options)
+
+    @cached_property
+    def files(self) -> dict[str, list[DataFile]]:
+        return self.find_files()
 
     # What a script defines or may override.
 
@@ -73,15 +81,18 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
         """Yield a shard's rows. Add the records `read` to `counts`, and any that were cut or left out."""
 
-    def find_files(self, data_files: DataFiles | None, data_dir: Pattern | None) -> dict[str, list[DataFile]]:
-        return self.finder.find(data_files, data_dir)
+    def find_files(self) -> dict[str, list[DataFile]]:
+        return self.finder.find(self.data_files, self.data_dir)
 
     def survey(self, shards: list[Shard], *, streaming: bool) -> None:
         """Look at the data before any row is made. `_info` is asked again afterwards."""
 
-    def cuts(self, file: DataFile, step: int) -> list[int]:
-        """Byte offsets, about `step` apart, at which a record begins."""
-        return file.line_starts(step)
+    def shards(self, split: str) -> list[Shard]:
+        return [Shard(file, split) for file in self.files[split]]
+
+    def divide(self, shard: Shard, step: int) -> list[Shard]:
+        """Cut a whole file into shards of about `step` bytes."""
+        return shard.cut(shard.file.line_starts(step))
 
     def absent_columns(self, split: str) -> list[str]:
         """The columns that hold only nulls in a split, and that its stream goes without."""
@@ -136,19 +147,23 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def cache_key(self, *, trust_memo: bool) -> str:
         memo_dir = ledger.memo_dir(self._cache_dir_root)
+        digests = {file: file_digest(file, memo_dir, trust_memo=trust_memo) for file in self._all_files}
         contents = {
-            split: [(*self.file_traits(f), file_digest(f, memo_dir, trust_memo=trust_memo)) for f in files]
+            split: [(file.suffix, file.gzipped, digests[file]) for file in files]
             for split, files in sorted(self.files.items())
         }
-        options = self.config.options() | {"tokenizer": self.encoder and self.encoder.digest()}
-        return cache_key(type(self), options, contents)
+        return cache_key(type(self), self.key_contents(), contents)
 
-    def file_traits(self, file: DataFile) -> tuple[object, ...]:
-        """What the rows depend on in a file's name."""
-        return file.suffix, file.gzipped
+    def key_contents(self) -> dict[str, object]:
+        """All that decides the rows, apart from the files' bytes and the code."""
+        return self.config.options() | {"tokenizer": self.encoder and self.encoder.digest()}
+
+    @property
+    def _all_files(self) -> list[DataFile]:
+        return list(dict.fromkeys(chain.from_iterable(self.files.values())))
 
     def _current_signatures(self) -> dict[str, str | None]:
-        return {file.name: signature(file) for files in self.files.values() for file in files}
+        return {file.name: signature(file) for file in self._all_files}
 
     # Building.
 
@@ -157,11 +172,10 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager: Any, num_proc: int = 1) -> list[SplitGenerator]:
         streaming = isinstance(dl_manager, StreamingDownloadManager)
-        splits = {split: [Shard(file, split) for file in files] for split, files in self.files.items()}
-        whole_files = [shard for shards in splits.values() for shard in shards]
-        for shard in whole_files:
-            shard.file.refuse_lfs_pointer()
-        self.survey(whole_files, streaming=streaming)
+        splits = {split: self.shards(split) for split in self.files}
+        for file in self._all_files:
+            file.refuse_lfs_pointer()
+        self.survey(list(chain.from_iterable(splits.values())), streaming=streaming)
         self.info.features = self._info().features
         if streaming:
             splits = {split: shards for split, shards in splits.items() if self._has_rows(shards)}
@@ -174,13 +188,9 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _divide(self, shards: list[Shard], num_proc: int) -> list[Shard]:
         step = max(sum(shard.file.size for shard in shards) // num_proc, SMALLEST_SHARD)
-        return [
-            part
-            for shard in shards
-            for part in shard.cut(
-                self.cuts(shard.file, step) if shard.file.divisible and shard.file.size > step else []
-            )
-        ]
+        big = [shard.file.divisible and shard.file.size > step for shard in shards]
+        parts = (self.divide(shard, step) if cut else [shard] for shard, cut in zip(shards, big, strict=True))
+        return list(chain.from_iterable(parts))
 
     def _has_rows(self, shards: list[Shard]) -> bool:
         try:
@@ -189,7 +199,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
             return True  # The stream raises it when it gets there.
 
     def _no_rows(self) -> FormatError:
-        names = dict.fromkeys(file.name for files in self.files.values() for file in files)
+        names = [file.name for file in self._all_files]
         return FormatError(f"There are no rows in {listed(names)}. Check that these are the right files.")
 
     def _generate_tables(self, shards: list[Shard], tally_dir: str | None = None) -> Iterator[tuple[int, pa.Table]]:

@@ -44,8 +44,8 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
 
 
 def name_list(name: str, value: str | Sequence[str] | None) -> list[str]:
-    """Column names as a list. One name may stand alone."""
+    """Names as a list. One name may stand alone."""
     names = [value] if isinstance(value, str) else list(value or ())
     if not all(isinstance(item, str) for item in names):
-        raise ValueError(f"{name} must be a list of column names, not {shown(value)}.")
+        raise ValueError(f"{name} must be a list of names, not {shown(value)}.")
     return names

@@ -5,8 +5,8 @@ import io
 import posixpath
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import IO, Any, TextIO, cast
 
@@ -59,6 +59,10 @@ class DataFile:
                     f"{self.name}: the gzip data is cut or damaged ({error}). Copy or download it again."
                 ) from None
 
+    def as_bytes_text(self) -> AbstractContextManager[TextIO]:
+        """One character for each byte, to measure lines. UTF-8's delimiters, quotes and line breaks stay intact."""
+        return Shard(replace(self, encoding="latin-1")).text(newline="")
+
     def refuse_lfs_pointer(self) -> None:
         with self.fs.open(self.path, "rb") as raw:
             if raw.read(len(LFS_POINTER)) == LFS_POINTER:
@@ -85,6 +89,8 @@ class Shard:
     split: str = "train"
     start: int = 0
     end: int | None = None
+    partner: "Shard | None" = None
+    """The same lines of a second file, for a format that pairs two."""
 
     def cut(self, offsets: Sequence[int]) -> list["Shard"]:
         """Divide this shard at the given byte offsets."""

@@ -121,7 +121,9 @@ class LabelScan:
         for word in words:
             other = spellings.setdefault("".join(unicodedata.normalize("NFKC", word).split()).casefold(), word)
             if other != word:
-                raise _clash(labels, (other, word), "differ only in case, spacing or Unicode form. Write them the same way.")
+                raise _clash(
+                    labels, (other, word), "differ only in case, spacing or Unicode form. Write them the same way."
+                )
         if self.rules.kind is None and all(map(COMMA_NUMBER.fullmatch, words)):
             raise FormatError(
                 f"{labels[words[0]]}: the label {shown(words[0])} may be a number with a decimal comma. "

@@ -132,6 +132,8 @@ class LabelMap:
 
     def _store(self, label: Label) -> int | float:
         if self.classes is None:
+            if class_key(label) in ("False", "True"):
+                return float(class_key(label) == "True")
             if isinstance(label, str) or abs(label) > LARGEST_FLOAT:
                 raise ValueError("is not a number that float32 can hold. Fix it, or name it in missing_label=.")
             return float(label)

@@ -4,7 +4,7 @@ import copy
 import json
 import tempfile
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ import xxhash
 from tokenizers import Tokenizer as Backend
 from tokenizers.models import Unigram
 
-from loading_scripts.core.arrays import lists
+from loading_scripts.core.arrays import lists, runs, starts
+from loading_scripts.text.byte_tokenizer import encode_bytes, is_byte_tokenizer
 from loading_scripts.text.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
 
 TEXTS_PER_CALL = 2048
@@ -69,18 +70,22 @@ class Encoder:
 
     def encode(
         self,
-        texts: Sequence[str],
-        pairs: Sequence[str] | None = None,
+        texts: pa.StringArray,
+        pairs: pa.StringArray | None = None,
         *,
         max_length: int | None = None,
         add_special_tokens: bool = True,
     ) -> Encoded:
+        if pairs is None and self._direct:
+            return self._truncated(*self._direct(texts), max_length)
         # Flat arrays, as a surviving list per text would keep the garbage collector busy.
         ids, types, lengths, truncated = array("i"), array("b"), [], 0
         encode = self._with_backend if self._backend else self._with_tokenizer
         for start in range(0, len(texts), TEXTS_PER_CALL):
             part = slice(start, start + TEXTS_PER_CALL)
-            inputs = texts[part] if pairs is None else list(zip(texts[part], pairs[part], strict=True))
+            inputs = texts[part].to_pylist()
+            if pairs is not None:
+                inputs = list(zip(inputs, pairs[part].to_pylist(), strict=True))
             for row_ids, row_types, was_cut in encode(inputs, max_length, add_special_tokens):
                 ids.fromlist(row_ids)
                 types.frombytes(bytes(row_types))
@@ -88,6 +93,21 @@ class Encoder:
                 truncated += was_cut
         token_types = lists(np.frombuffer(types, np.int8), lengths) if self.has_token_types else None
         return Encoded(lists(np.frombuffer(ids, np.int32), lengths), token_types, truncated)
+
+    @cached_property
+    def _direct(self) -> Callable[[pa.StringArray], tuple[np.ndarray, np.ndarray]] | None:
+        """For our own tokenizers, unchanged: a function from texts to their flat ids and lengths."""
+        if self.has_token_types:
+            return None
+        if is_byte_tokenizer(self.tokenizer):
+            return encode_bytes
+        return self.tokenizer.encode_flat if getattr(self.tokenizer, "has_only_pieces", False) else None
+
+    def _truncated(self, ids: np.ndarray, lengths: np.ndarray, max_length: int | None) -> Encoded:
+        kept = lengths if max_length is None else np.minimum(lengths, max_length)
+        if truncated := int((kept < lengths).sum()):
+            ids = ids[runs(starts(lengths) + (lengths - kept) * (self.tokenizer.truncation_side == "left"), kept)]
+        return Encoded(lists(ids, kept), None, truncated)
 
     def _with_backend(self, inputs: Any, max_length: int | None, specials: bool) -> Iterator[_Row]:
         """Call the Rust tokenizer directly, without the offsets and masks that we would throw away."""

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from tokenizers import Tokenizer as Backend
 
 from loading_scripts.core.errors import shown
+from loading_scripts.text.byte_tokenizer import byte_tokenizer
 
 Tokenizer: TypeAlias = Any
 """A `transformers` tokenizer. That package takes seconds to import, so it is imported on first use."""
@@ -16,14 +17,24 @@ TokenizerSpec: TypeAlias = Tokenizer | str | os.PathLike[str]
 
 
 def load_tokenizer(spec: TokenizerSpec) -> Tokenizer:
-    """The tokenizer for a Hub name or a folder. A tokenizer object is returned as it is."""
+    """The tokenizer for a Hub name, a folder, `"bytes"` or a SentencePiece `.model` file. An object stays as it is."""
     from transformers import AutoTokenizer, PreTrainedTokenizerBase
+
+    from loading_scripts.text.sentencepiece_tokenizer import SentencePieceTokenizer
 
     if isinstance(spec, PreTrainedTokenizerBase):
         return spec
     if not isinstance(spec, str | os.PathLike):
         raise TypeError(f"tokenizer must be a transformers tokenizer, a name or a path, not {shown(spec)}.")
+    if spec == "bytes":
+        return byte_tokenizer()
+    if is_sentencepiece_path(spec):
+        return SentencePieceTokenizer(os.path.expanduser(spec))
     return AutoTokenizer.from_pretrained(os.path.expanduser(spec), trust_remote_code=False)
+
+
+def is_sentencepiece_path(spec: TokenizerSpec) -> bool:
+    return isinstance(spec, str | os.PathLike) and os.fspath(spec).endswith(".model") and not os.path.isdir(spec)
 
 
 def save_exactly(tokenizer: Tokenizer, folder: Path) -> None:

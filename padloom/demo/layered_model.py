@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-GAIN = 30
-"""Trainer's default learning rate is for fine-tuning. This lets a fresh model learn in a few steps of it."""
+from padloom.demo import GAIN
 
 
 class LayeredModel(nn.Module):

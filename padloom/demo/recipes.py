@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from datasets import ClassLabel, Dataset
 from torch import nn
-from transformers import BertConfig, BertForSequenceClassification
+from transformers import BertConfig, BertForSequenceClassification, GPT2Config, GPT2LMHeadModel
 
 import padloom
-from collators import HBertCollator, SentenceCollator
+from collators import ArticleCollator, HBertCollator, LeftToRightCollator, SentenceCollator, VectorCollator
 from loading_scripts.text.tokenizers import TokenizerSpec
 from padloom.demo import SAMPLES
 from padloom.demo.layered_model import LayeredModel
+from padloom.demo.recurrent_models import StatefulModel, VectorModel
 
 
 class Setup(NamedTuple):
@@ -20,12 +21,14 @@ class Setup(NamedTuple):
     collator: Any
     eval_collator: Any = None
     """For the loss before and after, where the training collator is random."""
+    rows: Any = None
+    """What to train on, where it is not the dataset as loaded."""
 
 
 class Recipe(NamedTuple):
     set_up: Callable[[Dataset, TokenizerSpec], Setup]
     sample_options: dict[str, Any]
-    tokenizer: TokenizerSpec = SAMPLES / "tokenizer"
+    tokenizer: TokenizerSpec | None = SAMPLES / "tokenizer"
     loads_text: bool = True
     """Whether the loader takes the tokenizer."""
 
@@ -57,7 +60,31 @@ def sentences(dataset: Dataset, spec: TokenizerSpec) -> Setup:
     return Setup(BertForSequenceClassification(config), collator)
 
 
+def lanes(dataset: Dataset, spec: TokenizerSpec) -> Setup:
+    tokenizer = padloom.tokenizer_of(dataset)
+    rows = padloom.Lanes(dataset, batch_size=8, seq_length=32)  # 8 is Trainer's default batch size.
+    return Setup(StatefulModel(len(tokenizer)), LeftToRightCollator(tokenizer), rows=rows)
+
+
+def vectors(dataset: Dataset, spec: TokenizerSpec) -> Setup:
+    collator = VectorCollator()
+    batch = collator([dataset[0]])
+    widths = batch["encoder_input_ids"].shape[2], batch["decoder_outputs"].shape[2]
+    return Setup(VectorModel(*widths, padloom.report(dataset).options["num_classes"]), collator)
+
+
+def articles(dataset: Dataset, spec: TokenizerSpec) -> Setup:
+    collator = ArticleCollator(padloom.tokenizer_of(dataset), packed=True)
+    length = padloom.report(dataset).options["max_length"]
+    sizes: dict[str, Any] = {"n_positions": length, "n_embd": 128, "n_layer": 1, "n_head": 4}
+    config = GPT2Config(vocab_size=len(collator.tokenizer), bos_token_id=None, eos_token_id=None, **sizes)
+    return Setup(GPT2LMHeadModel(config), collator, rows=padloom.pack(dataset, length))
+
+
 RECIPES = {
     "hbert": Recipe(pages, {"max_seq_len": 32}, loads_text=False),
     "sentence": Recipe(sentences, {}),
+    "sentiment": Recipe(lanes, {"split_ratios": "0.9", "process_fn": "process_tweet"}, tokenizer="bytes"),
+    "vectors": Recipe(vectors, {}, tokenizer=None, loads_text=False),
+    "articles": Recipe(articles, {"max_length": 64}),
 }

@@ -33,6 +33,7 @@ def run_demo(format_name: str, data: str | None, tokenizer: str | None, options:
 
     console.rule(format_name)
     logging.disable_progress_bar()
+    logging.set_verbosity_error()
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*pin_memory")
         splits = padloom.load_dataset(format_name, cache_dir=scratch, **options)
@@ -42,7 +43,8 @@ def run_demo(format_name: str, data: str | None, tokenizer: str | None, options:
         rows = rows.shuffle(seed=0).select(range(min(len(rows), MOST_ROWS)))
 
         set_seed(0)
-        model, collator, eval_collator = recipe.set_up(rows, spec)
+        model, collator, eval_collator, prepared = recipe.set_up(rows, spec)
+        count, rows = len(rows), prepared or rows
         arguments = TrainingArguments(scratch)
         console.print(_shapes(next(iter(DataLoader(rows, arguments.train_batch_size, collate_fn=collator)))))
 
@@ -52,16 +54,21 @@ def run_demo(format_name: str, data: str | None, tokenizer: str | None, options:
                 made.remove_callback(printer)
             return made
 
-        judge = trainer(eval_collator or collator)
-        before = judge.evaluate()["eval_loss"]
+        def loss() -> float:
+            return trainer(eval_collator or collator).evaluate()["eval_loss"]
+
+        before = loss()
         with console.status("Training"):
             steps = trainer(collator).train().global_step
-        after = judge.evaluate()["eval_loss"]
-    console.print(f"Loss on {len(rows)} training rows: {before:.4f} before, {after:.4f} after {steps} steps\n")
+        after = loss()
+    console.print(f"Loss on {count} training rows: {before:.4f} before, {after:.4f} after {steps} steps\n")
 
 
 def _shapes(batch: dict[str, Any]) -> Table:
     table = Table("batch key", "shape", "dtype")
-    for key, tensor in batch.items():
-        table.add_row(key, str(tuple(tensor.shape)), str(tensor.dtype).removeprefix("torch."))
+    for key, value in batch.items():
+        if isinstance(value, bool):
+            table.add_row(key, "", str(value))
+        else:
+            table.add_row(key, str(tuple(value.shape)), str(value.dtype).removeprefix("torch."))
     return table

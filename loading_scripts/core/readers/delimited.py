@@ -1,15 +1,18 @@
 """CSV and TSV files. Every cell stays the string that was written."""
 
 import csv
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
+from typing import TextIO
 
 from loading_scripts.core.errors import FormatError, listed
 from loading_scripts.core.files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.core.readers.dialect import LONGEST_CELL, Dialect, rows_with_lines
 from loading_scripts.core.readers.records import Reader, Records, matches, twice
+from loading_scripts.core.readers.regular_csv import regular_table
 
 
 @dataclass
@@ -22,18 +25,27 @@ class DelimitedReader(Reader):
         for key, places in found.items():
             if len(places) > 1:
                 raise twice(Place(Shard(shard.file), self.dialect.preamble), key)
-        for numbers, cells in self._blocks(shard):
-            if numbers:
-                columns = {key: cells[places[0] :: len(names)] for key, places in found.items()}
-                yield Records(shard, numbers, columns, names, decimal_comma=self.dialect.delim == ";")
+        wanted = [places[0] for places in found.values()]
+        with shard.text(newline="") as stream:
+            line = 1 if shard.start else 1 + sum(1 for _ in islice(stream, self.dialect.preamble))
+            while text := stream.read(BLOCK_SIZE) + stream.readline():
+                numbers: Sequence[int]
+                if table := regular_table(text, self.dialect, wanted):
+                    numbers, cells = range(line, line + len(table)), [table[str(at)].to_pylist() for at in wanted]
+                    line += len(table)
+                else:
+                    numbers, all_cells, line = self._parse(text, stream, shard, line)
+                    cells = [all_cells[at :: len(names)] for at in wanted]
+                if numbers:
+                    columns = dict(zip(found, cells, strict=True))
+                    yield Records(shard, numbers, columns, names, decimal_comma=self.dialect.delim == ";")
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
         # A line break may lie inside quotes, so only a parse can tell where records begin.
-        # Latin-1 gives one character a byte, and leaves the delimiters, quotes and line breaks of UTF-8 intact.
         if not self.dialect.delim.isascii():
             return []
         starts: list[int] = []
-        with Shard(replace(file, encoding="latin-1")).text(newline="") as stream, suppress(csv.Error):
+        with file.as_bytes_text() as stream, suppress(csv.Error):
             offset = sum(map(len, islice(stream, self.dialect.preamble)))
             goal = step
             for _, lines in rows_with_lines(self.dialect, stream):
@@ -43,26 +55,23 @@ class DelimitedReader(Reader):
                 offset += sum(map(len, lines))
         return starts
 
-    def _blocks(self, shard: Shard) -> Iterator[tuple[list[int], list[str]]]:
-        """Blocks of rows: the line on which each starts, and all their cells in one list."""
+    def _parse(self, text: str, rest: TextIO, shard: Shard, line: int) -> tuple[list[int], list[str], int]:
+        """Read any block. Returns the line on which each row starts, all cells in one list, and the next line."""
         names = list(self.dialect.names)
-        width = len(names)
-        with shard.text(newline="") as stream:
-            line = 1 if shard.start else 1 + sum(1 for _ in islice(stream, self.dialect.preamble))
-            while lines := stream.readlines(BLOCK_SIZE):
-                reader = self.dialect.reader(chain(lines, stream))
-                numbers, first, end = [], line, line + len(lines)
-                cells: list[str] = []
-                try:
-                    for row in reader:
-                        if (len(row) == width and row[0].strip() and row != names) or self._keeps(row, shard, line):
-                            numbers.append(line)
-                            cells += row
-                        if (line := first + reader.line_num) >= end:
-                            break
-                except csv.Error as error:
-                    raise _quoting_error(Place(shard, line), error) from None
-                yield numbers, cells
+        lines = io.StringIO(text, newline="").readlines()
+        reader = self.dialect.reader(chain(lines, rest))
+        numbers, first, end = [], line, line + len(lines)
+        cells: list[str] = []
+        try:
+            for row in reader:
+                if (len(row) == len(names) and row[0].strip() and row != names) or self._keeps(row, shard, line):
+                    numbers.append(line)
+                    cells += row
+                if (line := first + reader.line_num) >= end:
+                    break
+        except csv.Error as error:
+            raise _quoting_error(Place(shard, line), error) from None
+        return numbers, cells, line
 
     def _keeps(self, row: list[str], shard: Shard, line: int) -> bool:
         """Look closer at an unusual row: skip it if blank, and refuse it if it doesn't fit the header."""

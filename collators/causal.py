@@ -1,0 +1,33 @@
+"""What the collators for causal language models share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from collators.base import IGNORE, Collator
+from collators.columns import Columns
+from collators.ragged import MASK, Layout, Ragged
+
+
+@dataclass
+class CausalCollator(Collator):
+    def causal_batch(
+        self, columns: Columns, ids: Ragged, width: int, *, left: bool, beside: tuple[str, ...] = ()
+    ) -> dict[str, Any]:
+        """`input_ids`, `attention_mask`, unshifted `labels` and the columns `beside` them.
+
+        A row's first real token is no target, as nothing predicts it. Padding is told by length, so an EOS
+        stays a target where it also pads. Left padding adds `position_ids`.
+        """
+        tokens: dict[str, Any] = {"input_ids": (ids.values, self.pad_id), "attention_mask": MASK}
+        for name in ("attention_mask", *beside):
+            if name in columns.names:
+                tokens[name] = columns.integers(name, like=("input_ids", ids)).values, 0
+        batch = Layout.of(ids.lengths[0], width, left=left).pad(tokens)
+        real = batch["attention_mask"].astype(bool)
+        labels = batch["labels"] = np.full_like(batch["input_ids"], IGNORE)
+        np.copyto(labels[:, 1:], batch["input_ids"][:, 1:], where=real[:, 1:] & real[:, :-1])
+        if left:
+            batch["position_ids"] = np.maximum(batch["attention_mask"].cumsum(axis=1) - 1, 0)
+        return batch

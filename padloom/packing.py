@@ -1,0 +1,92 @@
+"""Packs whole examples into full rows."""
+
+from bisect import bisect_left, insort
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset, Features, Sequence, Value
+from datasets.fingerprint import Hasher
+
+from loading_scripts.core.arrays import flat, lists, runs, starts
+from loading_scripts.core.config import whole_number
+from padloom.fast_dataset import with_fast_fetch
+
+WINDOW_TOKENS = 1 << 23
+"""Examples are packed a window at a time, which holds at most this many tokens."""
+
+
+def pack(dataset: Any, max_length: int) -> Any:
+    """Fill rows of up to `max_length` tokens with whole examples, best fit, for `ArticleCollator(packed=True)`.
+
+    `dataset` is a dataset, a stream, or a dict of either, with `input_ids`. The result has only `input_ids`
+    and `position_ids`, which start from 0 in each example. No token is lost: a longer example is an error.
+    """
+    if isinstance(dataset, dict):
+        return type(dataset)({name: pack(split, max_length) for name, split in dataset.items()})
+    max_length = whole_number("max_length", max_length)
+    names = dataset.column_names or ["input_ids"]
+    if "input_ids" not in names or "position_ids" in names:
+        raise ValueError("pack needs rows with input_ids that are not packed yet. Load them with tokenizer=.")
+    options = {}
+    if isinstance(dataset, Dataset):
+        if dataset.format["type"] == "custom":
+            raise ValueError("pack reads the stored ids, and would skip this dataset's transform. Use map instead.")
+        options["new_fingerprint"] = Hasher.hash([dataset._fingerprint, max_length, Path(__file__).read_bytes()])
+        options["desc"] = "Packing"
+    packed = (
+        dataset.select_columns([name for name in ("input_ids", "attention_mask") if name in names])
+        .with_format("arrow")
+        .map(
+            _pack_window,
+            batched=True,
+            batch_size=max(WINDOW_TOKENS // max_length, 256),
+            fn_kwargs={"max_length": max_length},
+            features=Features(input_ids=Sequence(Value("int32")), position_ids=Sequence(Value("int32"))),
+            **options,
+        )
+    )
+    return with_fast_fetch(packed.with_format(None))
+
+
+def _pack_window(table: pa.Table, max_length: int) -> pa.Table:
+    ids, lengths = flat(table["input_ids"].combine_chunks())
+    if "attention_mask" in table.column_names and not flat(table["attention_mask"].combine_chunks())[0].all():
+        raise ValueError("These rows are padded already, so pack would fill rows with padding. Tokenize without it.")
+    if (longest := lengths.max(initial=0)) > max_length:
+        raise ValueError(
+            f"An example has {longest} tokens, more than max_length={max_length}, and pack never cuts one. "
+            "Raise max_length, or load the data with a shorter one."
+        )
+    by_length = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    rows = np.array(_best_fit(lengths[by_length].tolist(), max_length), np.int64)
+    order = by_length[np.argsort(rows, kind="stable")]
+    row_lengths = np.bincount(rows, lengths[by_length]).astype(np.int64)
+    sizes = lengths[order]
+    positions = runs(np.zeros_like(sizes), sizes)
+    values = ids[positions + starts(lengths)[order].repeat(sizes)]
+    columns = {"input_ids": values, "position_ids": positions}
+    return pa.table({name: lists(column.astype(np.int32), row_lengths) for name, column in columns.items()})
+
+
+def _best_fit(lengths: list[int], capacity: int) -> list[int]:
+    """The row of each example: the fullest one that it fits, or a new one."""
+    rooms: list[int] = []
+    rows_with: dict[int, list[int]] = defaultdict(list)
+    chosen, row_count = [], 0
+    for length in lengths:
+        if (index := bisect_left(rooms, length)) == len(rooms):
+            room, row = capacity, row_count
+            row_count += 1
+        else:
+            room = rooms[index]
+            row = rows_with[room].pop()
+            if not rows_with[room]:
+                del rooms[index]
+        chosen.append(row)
+        if not rows_with[room - length]:
+            insort(rooms, room - length)
+        rows_with[room - length].append(row)
+    return chosen
