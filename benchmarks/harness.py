@@ -1,6 +1,7 @@
 """Times contenders in turns, and turns the times into ratios."""
 
 import gc
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -51,12 +52,21 @@ class Bench:
         for turn in range(self.rounds + 1):
             for name in names[turn % len(names) :] + names[: turn % len(names)]:
                 gc.collect()
-                start, count = time.perf_counter(), 0
-                while (elapsed := time.perf_counter() - start) < 1:
-                    contenders[name]()
-                    count += 1
-                times[name].append(elapsed / count)
+                runs: list[float] = []
+                while sum(runs) < 1:
+                    runs.append(self._time(contenders[name]))
+                times[name].append(sum(runs) / len(runs))
         return {name: seconds[1:] for name, seconds in times.items()}
+
+    def _time(self, work: Callable[[], object]) -> float:
+        """One run. The caches that it makes are removed afterwards, or they would slow the next one's writes."""
+        before = set(self.scratch.iterdir())
+        start = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - start
+        for folder in set(self.scratch.iterdir()) - before:
+            shutil.rmtree(folder)
+        return seconds
 
     def new_cache(self) -> str:
         return tempfile.mkdtemp(dir=self.scratch)

@@ -26,8 +26,10 @@ class CausalCollator(Collator):
                 tokens[name] = columns.integers(name, like=("input_ids", ids)).values, 0
         batch = Layout.of(ids.lengths[0], width, left=left).pad(tokens)
         real = batch["attention_mask"].astype(bool)
-        labels = batch["labels"] = np.full_like(batch["input_ids"], IGNORE)
-        np.copyto(labels[:, 1:], batch["input_ids"][:, 1:], where=real[:, 1:] & real[:, :-1])
+        ignored = np.ones_like(real)
+        ignored[:, 1:] = ~(real[:, 1:] & real[:, :-1])
+        batch["labels"] = batch["input_ids"].copy()
+        batch["labels"][ignored] = IGNORE
         if left:
             batch["position_ids"] = np.maximum(batch["attention_mask"].cumsum(axis=1) - 1, 0)
         return batch

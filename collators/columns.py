@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
+import torch
 
 from collators.ragged import Ragged
 from loading_scripts.core.errors import listed
@@ -30,7 +31,7 @@ class Columns(ABC):
                     items = list(chain.from_iterable(map(_off_torch, items)))
                 lengths.append(np.fromiter(map(len, items), np.int64, len(items)))
             # An empty list has no type of its own: NumPy would call it float.
-            parts = [item if isinstance(item, np.ndarray | list) else _off_torch(item) for item in items if len(item)]
+            parts = list(map(_off_torch, compress(items, lengths[-1].tolist())))
             values = np.concatenate(parts) if parts else np.zeros(0, np.int64)
         except (TypeError, ValueError):
             values = None
@@ -94,4 +95,4 @@ def columns_of(rows: Sequence[Mapping[str, Any]]) -> Columns:
 
 
 def _off_torch(value: Any) -> Any:
-    return value.numpy(force=True) if hasattr(value, "detach") else value
+    return value.numpy(force=True) if torch.Tensor in type(value).__mro__ else value

@@ -23,7 +23,7 @@ class LaneIds(np.ndarray):
 
 def beat_of(rows: Sequence[Any]) -> Beat | None:
     """The beat of a batch's `input_ids`, or `None` if they come from no lanes."""
-    places = [(getattr(ids, "beat", None), getattr(ids, "lane", -1)) for ids in rows]
+    places = [(ids.beat, ids.lane) if type(ids) is LaneIds else (None, -1) for ids in rows]
     beat = next((beat for beat, _ in places if beat), None)
     if beat and places != [(beat, lane) for lane in range(beat.batch_size)]:
         raise ValueError(

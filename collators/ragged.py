@@ -34,7 +34,10 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, lengths: np.ndarray, width: int | None = None, *, left: bool = False) -> "Layout":
         """For a list in each row, padded to `width` or to the longest, in front if `left`."""
-        real = np.arange(longest(lengths) if width is None else width) < lengths[:, None]
+        width = longest(lengths) if width is None else width
+        if lengths[lengths.argmin()] == width:
+            return cls((len(lengths), width), np.arange(len(lengths) * width))
+        real = np.arange(width) < lengths[:, None]
         return cls(real.shape, (real[:, ::-1] if left else real).ravel().nonzero()[0])
 
     def nested(self, lengths: np.ndarray, width: int | None = None) -> "Layout":
@@ -54,8 +57,11 @@ class Layout(NamedTuple):
         padded = {}
         for index, (name, (values, fill)) in enumerate(columns.items()):
             flat = block[index]
-            flat.fill(fill)
-            flat[self.places] = np.asarray(values, dtype)  # Twice as fast as a scatter that casts.
+            if len(self.places) == len(flat):
+                flat[:] = values
+            else:
+                flat.fill(fill)
+                flat[self.places] = np.asarray(values, dtype)  # Twice as fast as a scatter that casts.
             padded[name] = flat.reshape(self.shape + item)
         return padded
 

@@ -118,7 +118,7 @@ def _paragraphs(records: Records) -> Iterator[list[str]]:
             f"{records.shard.file.name}: there is no column 'paragraph'; the columns are {listed(records.names)}. "
             "Store each article's sentences under that name."
         )
-    for index, value in enumerate(records.columns["paragraph"]):
+    for index, value in enumerate(records.values("paragraph")):
         if value is None or isinstance(value, str):
             yield [line for line in LINE_BREAK.split(value or "") if line.strip()]
         elif isinstance(value, list) and all(isinstance(sentence, str) for sentence in value):

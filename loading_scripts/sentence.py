@@ -15,7 +15,7 @@ from loading_scripts.core.builder import FileBuilder
 from loading_scripts.core.config import FileConfig, check_choice, name_list, whole_number
 from loading_scripts.core.errors import listed, shown
 from loading_scripts.core.files import DataFile, Shard
-from loading_scripts.core.kept_columns import KeptColumns, to_arrow
+from loading_scripts.core.kept_columns import KeptColumns
 from loading_scripts.core.label_columns import LabelColumns
 from loading_scripts.core.labels import LabelRules
 from loading_scripts.core.readers import SUFFIXES, DelimitedOptions, Reader, Records, open_reader
@@ -141,7 +141,7 @@ class Sentence(FileBuilder):
     def label_columns(self) -> LabelColumns | None:
         return LabelColumns(self.config.label_rules) if self.config.label_key else None
 
-    def processed(self, texts: list[str]) -> list[str]:
+    def processed(self, texts: pa.StringArray) -> pa.StringArray:
         """The texts as the tokenizer gets them."""
         return texts
 
@@ -186,15 +186,11 @@ class Sentence(FileBuilder):
                 yield pa.table({name: columns[name] for name in self.info.features})
 
     def _text_columns(self, records: Records, keys: Keys, counts: Counter[str]) -> dict[str, pa.Array]:
-        columns, inputs = {}, []
-        for name, key, option in (("sentence", keys.text, "text_key"), ("sentence_pair", keys.pair, "text_pair_key")):
-            if key:
-                texts = records.texts(key, option)
-                columns[name] = to_arrow(records, key, texts, pa.string())
-                processed = self.processed(texts)
-                inputs.append(columns[name] if processed is texts else to_arrow(records, key, processed, pa.string()))
+        columns = {"sentence": records.texts(keys.text, "text_key")}
+        if keys.pair:
+            columns["sentence_pair"] = records.texts(keys.pair, "text_pair_key")
         if self.encoder:
-            encoded = self.encoder.encode(*inputs, max_length=self.config.max_length)
+            encoded = self.encoder.encode(*map(self.processed, columns.values()), max_length=self.config.max_length)
             counts["truncated"] += encoded.truncated
             columns |= {"input_ids": encoded.input_ids, "token_type_ids": encoded.token_type_ids}
         return columns

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import pyarrow as pa
+
 from loading_scripts.core.config import check_choice, name_list, whole_number
 from loading_scripts.core.discovery import SPLITS
 from loading_scripts.core.errors import shown
@@ -107,14 +109,15 @@ class Sentiment(Sentence):
             raise ValueError("eval_label_key needs label_key, as all splits share their columns.")
         return super().label_columns()
 
-    def processed(self, texts: list[str]) -> list[str]:
+    def processed(self, texts: pa.StringArray) -> pa.StringArray:
         if (process := self.config.process_fn) is None:
             return texts
-        results = list(map(process if callable(process) else cleanup.BY_NAME[process], texts))
-        for text, result in zip(texts, results, strict=True):
+        results = list(map(process if callable(process) else cleanup.BY_NAME[process], texts.to_pylist()))
+        for index, result in enumerate(results):
             if not isinstance(result, str):
+                text = texts[index].as_py()
                 raise TypeError(f"process_fn must return a string, but gave {shown(result)} for {shown(text)}.")
-        return results
+        return pa.array(results, pa.string())
 
     def records(self, shard: Shard, *, texts: bool = True) -> Iterator[Records]:
         shares = self._shares if self._is_shared(shard.split) else None
@@ -135,10 +138,10 @@ class Sentiment(Sentence):
             for records in self.records(shard):
                 yield from self._texts(records)
                 if pair := self.config.text_pair_key:
-                    yield from self.processed(records.texts(pair, "text_pair_key"))
+                    yield from self.processed(records.texts(pair, "text_pair_key")).to_pylist()
 
     def _texts(self, records: Records) -> list[str]:
-        return self.processed(records.texts(self.config.text_key, "text_key"))
+        return self.processed(records.texts(self.config.text_key, "text_key")).to_pylist()
 
     def key_contents(self) -> dict[str, object]:
         # Whether a split is a share of its file or has it to itself does not show in the list of files.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from datasets import Dataset
 
-from loading_scripts.core.arrays import runs, starts
+from loading_scripts.core.arrays import starts
 from padloom.arrow_buffers import Runs
 from padloom.arrow_columns import ArrowColumns, TableReader
 
@@ -34,11 +34,13 @@ class Documents:
         begins = starts(whole.counts + len(self.separator)) - skip
         low, high = np.clip(begins, 0, count), np.clip(begins + whole.counts, 0, count)
         inside = Runs(whole.chunks, whole.first + np.minimum(low - begins, whole.counts).clip(0), high - low, ())
-        tokens = np.empty(count, np.int64)
-        tokens[runs(low, high - low)] = inside.take(self.values)
+        values = inside.take(self.values)
+        tokens, is_text = np.empty(count, np.promote_types(values.dtype, np.int32)), np.ones(count, bool)
         for offset, token in enumerate(self.separator):
             places = begins + whole.counts + offset
-            tokens[places[(places >= 0) & (places < count)]] = token
+            places = places[(places >= 0) & (places < count)]
+            tokens[places], is_text[places] = token, False
+        tokens[is_text] = values
         return tokens
 
     def _runs(self, documents: np.ndarray) -> Runs:

@@ -132,7 +132,7 @@ class Lanes(IterableDataset):
             lasts = np.append(firsts[1:], total)
 
         def nothing(steps: int) -> Iterator[tuple[LaneIds, np.ndarray]]:
-            return ((np.zeros(0, np.int64).view(LaneIds), np.zeros(0, np.int8)) for _ in range(steps))
+            return ((np.zeros(0, np.int32).view(LaneIds), np.zeros(0, np.int8)) for _ in range(steps))
 
         yield from nothing(lane.first_step)
         rows_per_read = max(TOKENS_PER_READ * lane.steps // max(total, 1), 1)
@@ -141,7 +141,7 @@ class Lanes(IterableDataset):
             low, high = firsts[step], lasts[window][-1]
             first = begins.searchsorted(low, "right") - 1
             touched = lane.documents[first : max(begins.searchsorted(high), first + 1)]
-            ids = documents.read(touched, low - begins[first], high - low).view(LaneIds)
+            ids: Any = documents.read(touched, low - begins[first], high - low).view(LaneIds)
             mask = np.zeros(high - low, np.int8)
             mask[resets[slice(*resets.searchsorted([low, high]))] - low] = 1
             for start, end in zip((firsts[window] - low).tolist(), (lasts[window] - low).tolist(), strict=True):

@@ -2,12 +2,15 @@ import csv
 import gzip
 import io
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import padloom
+from loading_scripts.core.readers.dialect import Dialect
+from loading_scripts.core.readers.regular_csv import regular_table
 from tests.helpers import jsonl, refusal, sentences
 
 TEXTS = ["null", "NA", "007", "2031-04-05", "# hi", "", ' "so", he said\t ', "two\nlines\r\nor three", "é\u2028\x85中"]
@@ -174,3 +177,18 @@ def test_a_kept_column_of_mixed_types_becomes_text_and_an_unknown_one_is_refused
     assert list(rows["id"]) == ["7", "007", "true", None]
     assert "mixes types" in padloom.report(rows).notes[0]
     assert "there is no column 'uid'" in refusal(sentences, "a.jsonl", content, keep_columns=["uid"])
+
+
+@pytest.mark.parametrize("quoted", [True, False])
+def test_arrow_takes_a_block_only_if_csv_would_read_it_the_same(quoted):
+    rng, dialect, taken = random.Random(0), Dialect(",", ["sentence", "label"], 1, quoted), 0
+    parts = ["a", "é", "a", '"', '""', '"a"', '"a,b"', '"a""b"', " ", ",", "\n", "\r\n", "\r", "\x00", "\ufeff", "NA"]
+    for _ in range(4000):
+        cells = ["".join(rng.choices(parts, k=rng.choice([0, 1, 1, 1, 1, 2, 3]))) for _ in range(4)]
+        text = "{},{}\n{},{}".format(*cells)
+        if table := regular_table(text, dialect, [0, 1]):
+            taken += 1
+            lines = io.StringIO(text, newline="").readlines()
+            assert [list(row.values()) for row in table.to_pylist()] == list(dialect.reader(lines)), repr(text)
+            assert len(table) == len(lines)
+    assert taken > 100

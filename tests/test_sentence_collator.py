@@ -7,7 +7,8 @@ import torch
 from torch.utils.data import DataLoader
 from transformers import DataCollatorWithPadding
 
-from collators import HBertCollator, SentenceCollator
+import collators
+from collators import SentenceCollator
 from tests.helpers import assert_same_batch, jsonl, sentences
 
 TEXTS = ["a", "", "the quick brown fox jumps over it", "two words"]
@@ -117,7 +118,7 @@ def test_the_batch_shares_no_memory_with_its_rows(tiny):
     assert_same_batch(rows[0], before[0])
 
 
-@pytest.mark.parametrize("kind", [SentenceCollator, HBertCollator])
+@pytest.mark.parametrize("kind", [getattr(collators, name) for name in collators.__all__])
 def test_collators_are_picklable_padding_collators(kind, tiny):
     collator = pickle.loads(pickle.dumps(kind(tiny, pad_to_multiple_of=4, keep=("id",))))
     assert isinstance(collator, DataCollatorWithPadding)

@@ -17,6 +17,15 @@ from tests.plain_hbert import random_row
 CALLS = {
     "hbert": {"data_files": "rows/*.jsonl"},
     "sentence": {"data_dir": "samples/sentence", "tokenizer": "samples/tokenizer", "max_length": 12},
+    "sentiment": {
+        "data_files": "samples/sentiment/*.csv",
+        "split_ratios": "8/1/1",
+        "process_fn": "process_tweet",
+        "tokenizer": "pieces.model",
+        "vocab_size": 70,
+    },
+    "vectors": {"data_dir": "samples/vectors"},
+    "articles": {"data_dir": "samples/articles", "tokenizer": "samples/tokenizer", "max_length": 20},
 }
 PROGRAM = """
 import json, sys, datasets, padloom

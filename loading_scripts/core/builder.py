@@ -65,6 +65,8 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         self.notes: list[str] = []
         """Findings of `survey`, for the report."""
         super().__init__(**kwargs)
+        if self.encoder:  # It has its own copy of the tokenizer. The caller's need not travel to every worker.
+            self.config.tokenizer = self.config_kwargs["tokenizer"] = _plain(self.config.tokenizer)
 
     @cached_property
     def finder(self) -> Finder:

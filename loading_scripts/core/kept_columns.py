@@ -7,11 +7,9 @@ from typing import Any
 import pyarrow as pa
 from datasets import Features
 
-from loading_scripts.core.errors import FormatError, shown
+from loading_scripts.core.errors import shown
 from loading_scripts.core.readers import Records
-from loading_scripts.core.readers.records import missing_column
-
-MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError, UnicodeEncodeError)
+from loading_scripts.core.readers.records import MISFITS, missing_column
 
 
 class KeptColumns:
@@ -28,7 +26,7 @@ class KeptColumns:
         self.first = self.first or (records.shard.file.name, records.names)
         for key in self.types.keys() & records.columns.keys() - self.mixed:
             self.found.add(key)
-            values = records.columns[key]
+            values = records.values(key)
             try:
                 # Arrow would read `true` beside `1.5` as 1.0, so each Python type is asked by itself.
                 groups = [[value for value in values if type(value) is kind] for kind in set(map(type, values))]
@@ -58,24 +56,7 @@ class KeptColumns:
 
     def _array(self, records: Records, key: str) -> pa.Array:
         values = records.values(key)
-        return to_arrow(records, key, list(map(_as_text, values)) if key in self.mixed else values, self.types[key])
-
-
-def to_arrow(records: Records, key: str, values: list[Any], arrow_type: pa.DataType) -> pa.Array:
-    """A column as Arrow, or an error that names the record whose value Arrow cannot hold."""
-    try:
-        return pa.array(values, arrow_type)
-    except MISFITS:
-        for index, value in enumerate(values):
-            try:
-                pa.array([value], arrow_type)
-            except MISFITS as error:
-                surrogate = isinstance(error, UnicodeEncodeError)
-                cause = "holds half of a surrogate pair" if surrogate else f"does not fit its type, {arrow_type}"
-                raise FormatError(
-                    f"{records.place(index)}: {shown(key)} is {shown(value)}, which {cause}. Fix the record."
-                ) from None
-        raise
+        return records.to_arrow(key, list(map(_as_text, values)) if key in self.mixed else values, self.types[key])
 
 
 def _as_text(value: Any) -> str | None:

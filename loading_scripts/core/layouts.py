@@ -58,16 +58,16 @@ class Partition(NamedTuple):
 
 def partitions(finder: Finder, data_files: DataFiles | None, data_dir: Pattern | None) -> list[Partition]:
     """The files below `topic=<topic>/label=<split>` folders, sorted by topic. None is opened."""
-    given: dict[str | None, list[DataFile]]
+    given: list[tuple[str | None, list[DataFile]]]
     if isinstance(data_files, Mapping) or (data_files is None and data_dir is None):
-        given = {**finder.find(data_files, data_dir)}
+        given = list(finder.find(data_files, data_dir).items())
     elif data_files is not None:
-        given = {None: finder.expand(data_files, data_dir)}
+        given = [(None, finder.expand(data_files, data_dir))]
     else:
-        given = {None: finder.below(*finder.folder(data_dir or "."))}
+        given = [(None, finder.below(*finder.folder(data_dir or ".")))]
 
     found = []
-    for split, files in given.items():
+    for split, files in given:
         for file in files:
             values = dict(part.partition("=")[::2] for part in file.path.split("/")[:-1] if "=" in part)
             if NO_VALUE in (values.get("topic"), values.get("label")):

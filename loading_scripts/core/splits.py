@@ -43,7 +43,7 @@ class Shares:
         return cls(dict(zip(shares, zip([0, *ends], ends, strict=False), strict=True)), seed)
 
     def belong(self, texts: Sequence[str], split: str) -> list[bool]:
-        hashes = [xxhash.xxh3_64_intdigest(text.encode(errors="surrogatepass"), self.seed) for text in texts]
+        hashes = [xxhash.xxh3_64_intdigest(text.encode(), self.seed) for text in texts]
         points = (np.array(hashes, np.uint64) >> 11) / 2**53
         low, high = self.ranges[split]
         return ((low <= points) & (points < high)).tolist()

@@ -14,10 +14,10 @@ UNPRINTABLE = re.compile(r"[^ -~\s]")
 
 
 def process_str(text: str) -> str:
-    r"""Strip tags, unescape entities, transliterate to ASCII, fold white space, and wrap in `"\n "` and `" "`."""
-    plain = html.unescape(TAG.sub(" ", text))
-    words = plain.split() if plain.isascii() else anyascii(" ".join(plain.split())).split()
-    return f"\n {' '.join(words)} "
+    r"""Strip tags, transliterate to ASCII, unescape entities, fold white space, and wrap in `"\n "` and `" "`."""
+    text = TAG.sub(" ", text)
+    text = text if text.isascii() else anyascii(" ".join(text.split()))
+    return f"\n {' '.join(html.unescape(text).split())} "
 
 
 def process_tweet(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pickle
 import tempfile
 from array import array
 from collections.abc import Callable, Iterator
@@ -43,6 +44,16 @@ class Encoder:
             # Earlier calls leave these set.
             backend.no_truncation()
             backend.no_padding()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Encoder":
+        return self  # Each step on a stream copies its builder.
+
+    def __getstate__(self) -> bytes:
+        # Workers get the builder through dill, which takes seconds for a vocabulary that this does at once.
+        return pickle.dumps(self.tokenizer)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.tokenizer = pickle.loads(state)
 
     @property
     def has_token_types(self) -> bool:

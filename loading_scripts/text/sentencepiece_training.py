@@ -14,7 +14,9 @@ MODEL_TYPES = ("bpe", "unigram", "char", "word")
 MOST_LINES = 1_000_000
 """SentencePiece holds its input in memory, so a bigger corpus is sampled."""
 
-# A `char` model may have fewer pieces than were asked for, so the request goes into the model's name field.
+# A `char` model may have fewer pieces than were asked for, so the request is stored with it: in field 200 of
+# the model's protocol buffer, which SentencePiece leaves to third parties.
+EXTENSION_FIELD = b"\xc2\x0c"
 REQUEST = re.compile(rb"padloom (\w+) (\d+);")
 
 
@@ -49,7 +51,6 @@ def _train(texts: Iterable[str], vocab_size: int, model_type: str) -> bytes:
         SentencePieceTrainer.train(
             sentence_iterator=lines(),
             model_writer=model,
-            model_prefix=f"padloom {model_type} {vocab_size};",
             model_type=model_type,
             vocab_size=vocab_size,
             character_coverage=1.0,
@@ -62,7 +63,8 @@ def _train(texts: Iterable[str], vocab_size: int, model_type: str) -> bytes:
         failures.append(ValueError(f"SentencePiece cannot train with vocab_size={vocab_size}. {cause}"))
     if failures:
         raise failures[0]
-    return model.getvalue()
+    request = f"padloom {model_type} {vocab_size};".encode()
+    return model.getvalue() + EXTENSION_FIELD + bytes([len(request)]) + request
 
 
 def _check(path: Path, wanted: dict[str, object]) -> None:

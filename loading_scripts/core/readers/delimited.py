@@ -31,7 +31,7 @@ class DelimitedReader(Reader):
             while text := stream.read(BLOCK_SIZE) + stream.readline():
                 numbers: Sequence[int]
                 if table := regular_table(text, self.dialect, wanted):
-                    numbers, cells = range(line, line + len(table)), [table[str(at)].to_pylist() for at in wanted]
+                    numbers, cells = range(line, line + len(table)), [table[str(at)].combine_chunks() for at in wanted]
                     line += len(table)
                 else:
                     numbers, all_cells, line = self._parse(text, stream, shard, line)

@@ -12,9 +12,12 @@ from loading_scripts.core.errors import FormatError, shown
 from loading_scripts.core.files import Place, Shard
 
 SQUARE = bytes.maketrans(b"()", b"[]")
-NOT_JSON = re.compile(rb"(?<=\d)\.(?!\d)|(?<=[\d.\]])\s*,(?=\s*\])|(?<![\deE.\]])\+(?=[\d.])")
-"""What Python allows and JSON does not: `1.`, a trailing comma and `+1`."""
-BARE_FRACTION = re.compile(rb"(?<!\d)(?=\.\d)")
+TO_JSON = [
+    (re.compile(rb"(?<![\w.])(\d+)\.(?![\d.])"), rb"\1.0"),  # 1.
+    (re.compile(rb"(?<![\d.])(?=\.\d)"), b"0"),  # .5
+    (re.compile(rb"([\[,]\s*)\+(?=\d)"), rb"\1"),  # +1
+    (re.compile(rb"(?<=[\d\]])\s*,(?=\s*\])"), b""),  # A trailing comma.
+]
 NOT_FINITE = re.compile(r"\b(nan|inf|infinity)\b|e\+?\d{3}", re.IGNORECASE)
 
 
@@ -29,7 +32,9 @@ def parse_literal(parser: simdjson.Parser, line: str) -> tuple[Any, int]:
         try:
             value = parser.parse(data)
         except ValueError:
-            value = parser.parse(BARE_FRACTION.sub(b"0", NOT_JSON.sub(b"", data)))
+            for pattern, replacement in TO_JSON:
+                data = pattern.sub(replacement, data)
+            value = parser.parse(data)
     except (ValueError, RuntimeError):
         value = None
     if isinstance(value, simdjson.Array):
@@ -54,8 +59,9 @@ def vectors(array: Any, width: int | None) -> np.ndarray:
     """A list of vectors as a matrix. `width` is that of all vectors so far."""
     if not isinstance(array, simdjson.Array) or set(map(type, array)) != {simdjson.Array}:
         raise BadLine("there is no list of vectors here. Write one, with at least one vector: [[0.5, 1.0], ...].")
-    widths = set(map(len, array))
-    width = width or len(array[0])
+    rows: Any = array
+    widths = set(map(len, rows))
+    width = width or len(rows[0])
     if widths != {width} or not width:
         wrong = min(widths - {width}, default=0)
         raise BadLine(f"a vector has {wrong} values, but the first one has {width}. Make them equally wide.")
@@ -76,7 +82,7 @@ def paired_lines(shard: Shard) -> Iterator[tuple[int, str, str]]:
     for number, lines in enumerate(zip_longest(*map(_lines, pair), fillvalue="\n"), 1):
         blank = [line.isspace() for line in lines]
         if not any(blank):
-            yield number, *lines
+            yield number, lines[0], lines[1]
         elif not all(blank):
             full, empty = pair[blank[0]], pair[blank[1]]
             raise FormatError(

@@ -6,8 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
+import pyarrow as pa
+
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import DataFile, Place, Shard
+
+MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError, UnicodeEncodeError)
 
 
 @dataclass
@@ -17,8 +21,8 @@ class Records:
     shard: Shard
     numbers: Sequence[int]
     """The line on which each record starts, or its rank in a file that is not made of lines."""
-    columns: dict[str, list[Any]]
-    """The wanted columns that any of these records has. The others hold `None` there."""
+    columns: dict[str, list[Any] | pa.StringArray]
+    """The wanted columns that any of these records has. Strings may be in Arrow already."""
     names: list[str]
     """The columns of the first record, for messages."""
     unit: str = "line"
@@ -31,23 +35,45 @@ class Records:
         return Place(self.shard, self.numbers[index], self.unit)
 
     def values(self, key: str) -> list[Any]:
-        return self.columns.get(key) or [None] * len(self)
+        """A column, with `None` where a record lacks it."""
+        column = self.columns.get(key) or [None] * len(self)
+        return column if isinstance(column, list) else column.to_pylist()
 
-    def texts(self, key: str, option: str) -> list[str]:
+    def texts(self, key: str, option: str) -> pa.StringArray:
         """A column in which every record must hold a string. `option` is the option that names it."""
         if key not in self.columns:
             raise missing_column(self.place(0), key, option, self.names)
-        values = self.columns[key]
+        if not isinstance(values := self.columns[key], list):
+            return values
         if set(map(type, values)) - {str}:
             index = next(index for index, value in enumerate(values) if not isinstance(value, str))
             found = "null or missing" if values[index] is None else f"{shown(values[index])}, not text"
             raise FormatError(
                 f"{self.place(index)}: {shown(key)} is {found}. Write it as a string, or remove the record."
             )
-        return values
+        return self.to_arrow(key, values, pa.string())
+
+    def to_arrow(self, key: str, values: list[Any], arrow_type: pa.DataType) -> pa.Array:
+        """A value for each record as Arrow, or an error that names the record whose value Arrow cannot hold."""
+        try:
+            return pa.array(values, arrow_type)
+        except MISFITS:
+            for index, value in enumerate(values):
+                try:
+                    pa.array([value], arrow_type)
+                except MISFITS as error:
+                    surrogate = isinstance(error, UnicodeEncodeError)
+                    cause = "holds half of a surrogate pair" if surrogate else f"does not fit its type, {arrow_type}"
+                    raise FormatError(
+                        f"{self.place(index)}: {shown(key)} is {shown(value)}, which {cause}. Fix the record."
+                    ) from None
+            raise
 
     def where(self, keep: Sequence[bool]) -> "Records":
-        columns = {key: list(compress(values, keep)) for key, values in self.columns.items()}
+        columns = {
+            key: list(compress(column, keep)) if isinstance(column, list) else column.filter(keep)
+            for key, column in self.columns.items()
+        }
         return replace(self, numbers=list(compress(self.numbers, keep)), columns=columns)
 
 
