@@ -58,12 +58,7 @@ def seeded_draws(seed: int, ids: np.ndarray, row_lengths: Sequence[int]) -> np.n
 
 
 def mask_words(
-    ids: np.ndarray,
-    rows: np.ndarray,
-    word_starts: np.ndarray,
-    draws: np.ndarray,
-    share: float,
-    vocabulary: Vocabulary,
+    ids: np.ndarray, rows: np.ndarray, word_starts: np.ndarray, draws: np.ndarray, share: float, vocabulary: Vocabulary
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mask a share of the words, and at least one in each row. Returns the new ids and the labels.
 

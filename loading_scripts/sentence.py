@@ -23,15 +23,7 @@ from loading_scripts.text.encoder import Encoder
 from loading_scripts.text.tokenizers import TokenizerSpec
 
 QUOTING_CONSTANTS: dict[object, str] = {csv.QUOTE_MINIMAL: "csv", csv.QUOTE_NONE: "none"}
-OWN_COLUMNS = (
-    "sentence",
-    "sentence_pair",
-    "input_ids",
-    "token_type_ids",
-    "attention_mask",
-    "label",
-    "labels",
-)
+OWN_COLUMNS = ("sentence", "sentence_pair", "input_ids", "token_type_ids", "attention_mask", "label", "labels")
 
 
 @dataclass

@@ -47,19 +47,10 @@ def load_dataset(
     """
     path = os.fspath(path)
     options.pop("trust_remote_code", None)
-    options |= {
-        "data_dir": data_dir,
-        "data_files": data_files,
-        "cache_dir": cache_dir and os.fspath(cache_dir),
-    }
+    options |= {"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir and os.fspath(cache_dir)}
     format_name = _format_named(path)
     if format_name is None and not path.endswith(".py"):
-        reading = {
-            "split": split,
-            "streaming": streaming,
-            "num_proc": num_proc,
-            "download_mode": download_mode,
-        }
+        reading = {"split": split, "streaming": streaming, "num_proc": num_proc, "download_mode": download_mode}
         loaded = datasets.load_dataset(path, name, trust_remote_code=False, **reading, **options)
         return with_fast_fetch(_as_built(loaded))
 

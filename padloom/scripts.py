@@ -55,10 +55,7 @@ def prepare(builder: DatasetBuilder, *, download_mode: Any, **arguments: Any) ->
     cache.parent.mkdir(parents=True, exist_ok=True)
     mode = DownloadMode(download_mode or DownloadMode.REUSE_DATASET_IF_EXISTS)
     with FileLock(f"{cache}_sources.lock"):
-        given = [
-            builder.config.data_dir,
-            *(f for files in (builder.config.data_files or {}).values() for f in files),
-        ]
+        given = [builder.config.data_dir, *(f for files in (builder.config.data_files or {}).values() for f in files)]
         if mode == DownloadMode.REUSE_DATASET_IF_EXISTS and (cache / SOURCES).exists():
             sources, before = json.loads((cache / SOURCES).read_text())
             if _signatures(sources, builder) == before:

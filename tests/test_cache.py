@@ -126,14 +126,16 @@ def test_the_key_follows_a_callables_code(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     source = (
         "import re\nEND = '!'\nWORD = re.compile('a')\n"
-        "def helper(text): return text.lower()\n"
+        "from helping import helper\n"
         "def clean(text, times=1): return WORD.sub('', helper(text)) + END * times\n"
         "class Cleaner:\n    def __call__(self, text): return clean(text)\n"
     )
 
-    def keys(source):
+    def keys(source, method="lower"):
         write("cleaning.py", source)
-        sys.modules.pop("cleaning", None)
+        write("helping.py", f"def helper(text): return text.{method}()")
+        for name in ("cleaning", "helping"):
+            sys.modules.pop(name, None)
         module = importlib.import_module("cleaning")
         callables = module.clean, functools.partial(module.clean), module.Cleaner(), lambda text: module.clean(text)
         return [cache_key(Sentence, {"process_fn": function}, []) for function in callables]
@@ -141,5 +143,6 @@ def test_the_key_follows_a_callables_code(tmp_path, monkeypatch):
     first = keys(source)
     assert keys(source) == first
     assert keys("# A comment moves every line.\n" + source)[:3] == first[:3]
-    for old, new in (("lower", "upper"), ("'!'", "'?'"), ("times=1", "times=2"), ("'a'", "'b'")):
+    assert not set(keys(source, "upper")) & set(first)
+    for old, new in (("'!'", "'?'"), ("times=1", "times=2"), ("'a'", "'b'")):
         assert not set(keys(source.replace(old, new))) & set(first)

@@ -130,6 +130,7 @@ ONE = '{"sentence": "a", "label": 0}'
         ("a.json", f"[\n{ONE}\n{ONE}]", "a.json:3: the JSON is not valid at"),
         ("a.json", f"[{ONE}]\n[{ONE}]", "a.json:2: the JSON is not valid at"),
         ("a.json", f"[{ONE}, 5]", "a.json, record 2: found 5"),
+        ("a.json", '{\n"data": []}', "a.json:1: the JSON object is spread over several lines"),
         ("a.json", "[]", "There are no rows"),
     ],
     ids=lambda value: str(value)[:30],

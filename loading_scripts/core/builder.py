@@ -3,7 +3,6 @@
 `datasets` replaces `open`, `os` and `glob` in a builder's module, so files are handled in other modules.
 """
 
-import logging
 import tempfile
 from abc import abstractmethod
 from collections import Counter
@@ -30,13 +29,11 @@ from loading_scripts.core.cache_key import cache_key
 from loading_scripts.core.config import FileConfig
 from loading_scripts.core.digests import file_digest, signature
 from loading_scripts.core.discovery import DataFiles, Finder, Pattern
-from loading_scripts.core.errors import FormatError, listed, nearest, shown
+from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import DataFile, Shard
 from loading_scripts.core.labels import without_null_label
-from loading_scripts.core.report import Build, BuildInfo, Report, SplitReport
+from loading_scripts.core.report import Build, BuildInfo, Report, SplitReport, plain_option
 from loading_scripts.text.encoder import Encoder
-
-logger = logging.getLogger("padloom")
 
 SMALLEST_SHARD = 1 << 16
 CACHED_TABLE_BYTES = 4 << 20
@@ -66,7 +63,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         """Findings of `survey`, for the report."""
         super().__init__(**kwargs)
         if self.encoder:  # It has its own copy of the tokenizer. The caller's need not travel to every worker.
-            self.config.tokenizer = self.config_kwargs["tokenizer"] = _plain(self.config.tokenizer)
+            self.config.tokenizer = self.config_kwargs["tokenizer"] = plain_option(self.config.tokenizer)
 
     @cached_property
     def finder(self) -> Finder:
@@ -111,43 +108,25 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     # Options and the cache key.
 
     def _create_builder_config(
-        self,
-        config_name: str | None = None,
-        custom_features: Any = None,
-        config_id: Any = None,
-        **options: Any,
+        self, config_name: str | None = None, custom_features: Any = None, config_id: Any = None, **options: Any
     ) -> tuple[FileConfig, str]:
         name = config_name or self.CONFIG_NAMES[0]
         if name not in self.CONFIG_NAMES:
             raise ValueError(f"{self.name} has no config {shown(name)}. It has {listed(self.CONFIG_NAMES)}.")
         if custom_features is not None:
             raise ValueError(f"{self.name} sets its own features. Load it, then call .cast(features).")
-        valid = self.BUILDER_CONFIG_CLASS.option_names()
-        for option in options.keys() - valid:
-            general = [
-                "data_files",
-                "data_dir",
-                "split",
-                "cache_dir",
-                "streaming",
-                "num_proc",
-                "download_mode",
-            ]
-            raise ValueError(
-                f"{self.name} has no option {shown(option)}. Did you mean {nearest(option, valid + general)!r}? "
-                f"Its options are {', '.join(valid)}."
-            )
+        self.BUILDER_CONFIG_CLASS.refuse_unknown(self.name, options)
         return self.BUILDER_CONFIG_CLASS(name=name, **options), name
 
     def download_and_prepare(self, *args: Any, download_mode: Any = None, **kwargs: Any) -> None:
         forced = download_mode is not None and DownloadMode(download_mode) == DownloadMode.FORCE_REDOWNLOAD
         self._signatures = self._current_signatures()
-        self.config_id = f"{self.config.name}-{self.cache_key(trust_memo=not forced)}"
+        self.config_id = f"{self.config.name}-{self._cache_key(trust_memo=not forced)}"
         self._cache_dir = self._output_dir = self._build_cache_dir()
         super().download_and_prepare(*args, download_mode=download_mode, **kwargs)
-        self._warn(self._cached_build.report)
+        self._cached_build.report.warn()
 
-    def cache_key(self, *, trust_memo: bool) -> str:
+    def _cache_key(self, *, trust_memo: bool) -> str:
         memo_dir = ledger.memo_dir(self._cache_dir_root)
         digests = {file: file_digest(file, memo_dir, trust_memo=trust_memo) for file in self._all_files}
         contents = {
@@ -183,7 +162,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
             splits = {split: shards for split, shards in splits.items() if self._has_rows(shards)}
             if not splits:
                 raise self._no_rows()
-            self._warn(self._stream_build.report)
+            self._stream_build.report.warn()
         elif num_proc > 1:
             splits = {split: self._divide(shards, num_proc) for split, shards in splits.items()}
         return [SplitGenerator(split, gen_kwargs={"shards": shards}) for split, shards in splits.items()]
@@ -277,20 +256,5 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
             split: SplitReport([file.name for file in files], counts.get(split, {}))
             for split, files in self.files.items()
         }
-        options = {name: _plain(value) for name, value in self.config.options().items()}
+        options = {name: plain_option(value) for name, value in self.config.options().items()}
         return Report(self.name, options, splits, self.finder.left_out, notes)
-
-    def _warn(self, report: Report) -> None:
-        for line in report.warnings():
-            logger.warning("padloom: %s", line)
-
-
-def _plain(option: Any) -> Any:
-    """An option as JSON can hold it: tokenizers and functions by name."""
-    if isinstance(option, list | tuple):
-        return [_plain(item) for item in option]
-    if option is None or isinstance(option, bool | int | float | str):
-        return option
-    if callable(option):
-        return getattr(option, "name_or_path", "") or getattr(option, "__name__", type(option).__name__)
-    return str(option)

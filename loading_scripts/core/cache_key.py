@@ -20,8 +20,8 @@ INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "pl
 def cache_key(builder_class: type, options: Mapping[str, Any], contents: object) -> str:
     """Digest the `datasets` version, our code, a builder's own code, its options and its files' digests."""
     hasher = xxhash.xxh3_128(f"{datasets.__version__} {builder_class.__name__} {_package_digest()}".encode())
-    parts = [*_describe(sys.modules[builder_class.__module__], set()), *_describe([options, contents], set())]
-    hasher.update(repr(parts).encode())
+    hasher.update(_source(sys.modules[builder_class.__module__]))
+    hasher.update(repr(list(_describe([options, contents], set()))).encode())
     return hasher.hexdigest()
 
 
@@ -51,8 +51,7 @@ def _describe(value: Any, seen: set[int]) -> Iterator[object]:
     elif isinstance(value, MethodType):
         yield from _describe([value.__func__, value.__self__], seen)
     elif isinstance(value, ModuleType):
-        own = _is_users(value) and hasattr(value, "__file__")
-        yield Path(inspect.getfile(value)).read_bytes() if own else (value.__name__, _version(value))
+        yield from _describe_module(value, seen)
     elif callable(value) and "__wrapped__" in getattr(value, "__dict__", ()) and not inspect.isfunction(value):
         yield from _describe(value.__wrapped__, seen)
     elif isinstance(value, FunctionType | type):
@@ -61,9 +60,28 @@ def _describe(value: Any, seen: set[int]) -> Iterator[object]:
         if id(value) not in seen:
             seen.add(id(value))
             yield from _describe(_insides(value) if _is_users(module) else [module, _closure(value)], seen)
-    else:
+    elif id(value) not in seen:
         yield Hasher.hash(value)
-        yield from _describe(type(value), seen)
+        if _is_users(sys.modules.get(type(value).__module__)):
+            seen.add(id(value))
+            yield from _describe([type(value), getattr(value, "__dict__", None)], seen)
+
+
+def _describe_module(module: ModuleType, seen: set[int]) -> Iterator[object]:
+    """An installed module by its version. The user's own by its source, with those of theirs that it imports."""
+    yield module.__name__, _version(module)
+    if _is_users(module) and id(module) not in seen:
+        seen.add(id(module))
+        yield _source(module)
+        for member in list(vars(module).values()):
+            if isinstance(member, ModuleType | FunctionType | type):
+                home = inspect.getmodule(member)
+                yield from _describe_module(home, seen) if home and home is not module else ()
+
+
+def _source(module: ModuleType) -> bytes:
+    path = Path(getattr(module, "__file__", None) or "")
+    return path.read_bytes() if path.is_file() else b""
 
 
 def _insides(value: FunctionType | type) -> list[object]:

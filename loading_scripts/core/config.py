@@ -1,14 +1,16 @@
 """The options that every format has, and the checks that options share."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
 from datasets import BuilderConfig
 
-from loading_scripts.core.errors import listed, shown
+from loading_scripts.core.errors import listed, nearest, shown
+
+LOAD_ARGUMENTS = ("data_files", "data_dir", "split", "cache_dir", "streaming", "num_proc", "download_mode")
 
 
 @dataclass
@@ -20,13 +22,26 @@ class FileConfig(BuilderConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.encoding is not None and codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig"):
-            self.encoding = None
+        try:
+            if self.encoding is not None and codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig"):
+                self.encoding = None
+        except LookupError:
+            raise ValueError(f'encoding must be a name such as "cp1252", not {shown(self.encoding)}.') from None
 
     @classmethod
     def option_names(cls) -> list[str]:
         stock = {field.name for field in fields(BuilderConfig)}
         return [field.name for field in fields(cls) if field.name not in stock]
+
+    @classmethod
+    def refuse_unknown(cls, format_name: str, names: Iterable[str]) -> None:
+        valid = cls.option_names()
+        for name in names:
+            if name not in valid:
+                raise ValueError(
+                    f"{format_name} has no option {shown(name)}. Did you mean "
+                    f"{nearest(name, [*valid, *LOAD_ARGUMENTS])!r}? Its options are {', '.join(valid)}."
+                )
 
     def options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.option_names()}

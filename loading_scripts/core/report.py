@@ -1,5 +1,6 @@
 """What a build did, and how that record travels with its datasets."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,17 +40,29 @@ class Report:
             lines.append(f"{name}: {counts}, from {_some(split.files)}")
         return "\n".join(map(printable, [*lines, *self._file_notes(), *self.notes]))
 
-    def warnings(self) -> list[str]:
-        """The lines that a user should see without asking: all that was cut or left out."""
+    def warn(self) -> None:
+        """Log what a user should see without asking: all that was cut or left out."""
         lines = [
             f"{name}: {count:,} {what} ({split.counts['read']:,} records read)."
             for name, split in self.splits.items()
             for what, count in split.losses.items()
         ]
-        return [*lines, *self._file_notes(), *self.notes]
+        for line in (*lines, *self._file_notes(), *self.notes):
+            logging.getLogger("padloom").warning("padloom: %s", line)
 
     def _file_notes(self) -> list[str]:
         return [f"Files left out: {_some(self.left_out_files)}."] if self.left_out_files else []
+
+
+def plain_option(option: Any) -> Any:
+    """An option as JSON can hold it: tokenizers and functions by name."""
+    if isinstance(option, list | tuple):
+        return [plain_option(item) for item in option]
+    if option is None or isinstance(option, bool | int | float | str):
+        return option
+    if callable(option):
+        return getattr(option, "name_or_path", "") or getattr(option, "__name__", type(option).__name__)
+    return str(option)
 
 
 def _some(names: list[str]) -> str:

@@ -62,13 +62,7 @@ class Encoder:
     def digest(self) -> str:
         """A digest of the tokenizer's contents, whatever its name or folder."""
         tokenizer = self.tokenizer
-        settings = (
-            "model_input_names",
-            "model_max_length",
-            "padding_side",
-            "truncation_side",
-            "chat_template",
-        )
+        settings = ("model_input_names", "model_max_length", "padding_side", "truncation_side", "chat_template")
         parts = [type(tokenizer).__name__, tokenizer.special_tokens_map, sorted(tokenizer.all_special_ids)]
         parts += [getattr(tokenizer, name) for name in settings]
         if hasattr(tokenizer, "backend_tokenizer"):

@@ -38,6 +38,8 @@ def parse_object(line: str, place: Place) -> dict[str, Any]:
 def _syntax_error(place: Place, error: Exception, advice: str) -> FormatError:
     if not isinstance(error, json.JSONDecodeError):
         cause = "is nested too deeply" if isinstance(error, RecursionError) else "holds a number that is too long"
+    elif error.doc.strip() == "{":
+        cause = "object is spread over several lines"
     elif error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip():
         cause = "ends too early; it may have been cut"
     else:
