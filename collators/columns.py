@@ -31,7 +31,9 @@ class Columns(ABC):
                     items = list(chain.from_iterable(map(_off_torch, items)))
                 lengths.append(np.fromiter(map(len, items), np.int64, len(items)))
             # An empty list has no type of its own: NumPy would call it float.
-            parts = list(map(_off_torch, compress(items, lengths[-1].tolist())))
+            parts = list(compress(items, lengths[-1].tolist()))
+            if any(issubclass(kind, torch.Tensor) for kind in set(map(type, parts))):
+                parts = list(map(_off_torch, parts))
             values = np.concatenate(parts) if parts else np.zeros(0, np.int64)
         except (TypeError, ValueError):
             values = None
@@ -72,7 +74,7 @@ class Columns(ABC):
     def check_lengths(name: str, ragged: Ragged, other_name: str, other: Ragged) -> None:
         """Compare the levels that both have."""
         for ours, theirs in zip(ragged.lengths, other.lengths, strict=False):
-            if ours is not theirs and not np.array_equal(ours, theirs):
+            if ours is not theirs and ours.tobytes() != theirs.tobytes():
                 raise ValueError(f"{name} and {other_name} differ in length. An edit of one must be made to both.")
 
 
@@ -95,4 +97,4 @@ def columns_of(rows: Sequence[Mapping[str, Any]]) -> Columns:
 
 
 def _off_torch(value: Any) -> Any:
-    return value.numpy(force=True) if torch.Tensor in type(value).__mro__ else value
+    return value.numpy(force=True) if isinstance(value, torch.Tensor) else value

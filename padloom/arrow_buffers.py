@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from loading_scripts.core.arrays import runs
 
-LONG_RUN = 128
+LONG_RUN = 48
 """From this many values a row, copying slices is faster than indexing each value."""
 
 
@@ -112,7 +112,8 @@ class Runs:
         if self.places is not None:
             return array.take(self.places + base.repeat(self.counts))
         bounds = zip((base + self.first).tolist(), self.sizes, strict=True)
-        return np.concatenate([array[start : start + size] for start, size in bounds])
+        view = array.data  # Slicing a memoryview is three times as fast as slicing an array.
+        return np.frombuffer(b"".join([view[start : start + size] for start, size in bounds]), array.dtype)
 
     def descend(self, offsets: Span | int) -> "Runs":
         if isinstance(offsets, int):

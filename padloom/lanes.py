@@ -18,7 +18,7 @@ from padloom.builds import tokenizer_of
 from padloom.documents import Documents
 from padloom.lane_plan import Lane, plan_lanes
 
-TOKENS_PER_READ = 1 << 15
+TOKENS_PER_READ = 1 << 16
 
 
 class Lanes(IterableDataset):

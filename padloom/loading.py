@@ -47,7 +47,7 @@ def load_dataset(
     """
     path = os.fspath(path)
     options.pop("trust_remote_code", None)
-    options |= {"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir and os.fspath(cache_dir)}
+    options |= _without_paths({"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir})
     format_name = _format_named(path)
     if format_name is None and not path.endswith(".py"):
         reading = {"split": split, "streaming": streaming, "num_proc": num_proc, "download_mode": download_mode}
@@ -65,6 +65,15 @@ def load_dataset(
     prepare = type(builder).download_and_prepare if isinstance(builder, FileBuilder) else scripts.prepare
     prepare(builder, download_mode=download_mode, num_proc=num_proc, verification_mode=checks)
     return with_fast_fetch(builder.as_dataset(split=split, in_memory=in_memory))
+
+
+def _without_paths(value: Any) -> Any:
+    """`datasets` takes paths only as strings."""
+    if type(value) is dict:
+        return {key: _without_paths(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return list(map(_without_paths, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _format_named(path: str) -> str | None:

@@ -44,8 +44,7 @@ def _located(data_dir: Any, data_files: Any) -> dict[str, Any]:
     if data_dir is not None and "://" not in str(data_dir):
         data_dir = os.path.abspath(os.path.expanduser(data_dir))
     if data_files is not None:
-        patterns = json.loads(json.dumps(data_files, default=os.fspath))
-        data_files = DataFilesDict.from_patterns(sanitize_patterns(patterns), base_path=data_dir or os.getcwd())
+        data_files = DataFilesDict.from_patterns(sanitize_patterns(data_files), base_path=data_dir or os.getcwd())
     return {"data_dir": data_dir, "data_files": data_files}
 
 

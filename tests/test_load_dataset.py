@@ -1,5 +1,6 @@
 import dataclasses
 import json
+from pathlib import Path
 
 import datasets
 import pytest
@@ -45,6 +46,7 @@ def test_builders_are_generator_based_and_give_their_rows_one_by_one(tiny):
         ({"max_length": "5"}, "max_length must be a whole number"),
         ({"unlabelled": "skip"}, "unlabelled must be one of 'error', 'drop', 'keep'"),
         ({"keep_columns": ["label"]}, "keep_columns cannot hold 'label'"),
+        ({"encoding": "utf9"}, "encoding must be a name"),
         ({"name": "big"}, "has no config 'big'"),
     ],
 )
@@ -55,7 +57,7 @@ def test_a_wrong_option_is_named(options, message):
 
 
 def test_any_other_path_goes_to_datasets():
-    rows = padloom.load_dataset("json", data_files=write("a.jsonl", jsonl([{"x": [1]}])), split="train")
+    rows = padloom.load_dataset("json", data_files=Path(write("a.jsonl", jsonl([{"x": [1]}]))), split="train")
     assert rows.__getitems__([0]).unread_columns.ragged("x").values.tolist() == [1]
     with pytest.raises(ValueError, match="has no record"):
         padloom.report(rows)
