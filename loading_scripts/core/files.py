@@ -14,7 +14,7 @@ from fsspec import AbstractFileSystem
 
 from loading_scripts.core.errors import FormatError
 
-BLOCK_SIZE = 2 << 20
+BLOCK_SIZE = 1 << 20
 """Characters of a text file that are read, checked and turned into one Arrow table at a time."""
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
