@@ -145,4 +145,6 @@ class Sentiment(Sentence):
 
     def key_contents(self) -> dict[str, object]:
         # Whether a split is a share of its file or has it to itself does not show in the list of files.
-        return super().key_contents() | {"shares": self._shares and self._shares.ranges}
+        shares = {"shares": self._shares and self._shares.ranges}
+        # The tokenizer's digest covers what these two did.
+        return super().key_contents() | shares | {"vocab_size": None, "model_type": None}

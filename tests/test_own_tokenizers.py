@@ -71,6 +71,7 @@ def test_sentencepiece_is_trained_on_train_alone_and_ids_are_pieces_plus_one(mod
 
     written = os.stat("m/pieces.model").st_mtime_ns
     assert load(words(), held_out, **options)["train"].cache_files == splits["train"].cache_files
+    assert load(words(), held_out, tokenizer="m/pieces.model")["train"].cache_files == splits["train"].cache_files
     assert os.stat("m/pieces.model").st_mtime_ns == written
     with pytest.raises(ValueError, match=f"trained with vocab_size={SIZES[model_type]}, not 99"):
         load(words(), **options | {"vocab_size": 99})
