@@ -69,5 +69,5 @@ def run(bench: Bench) -> Iterator[Result]:
     for name, loader, path in (("JSON Lines", "json", as_json), ("CSV", "csv", as_csv)):
         times = bench.race({"ours": partial(build_ours, path), "stock": partial(build_stock, loader, path)})
         yield speedup(f"sentence: cold build, {name}", times, "stock", at_least=1.3)
-    small, big = (bench.repeated(SST, times, header=True) for times in (14, 140))
+    small, big = (bench.repeated(SST, times, header=True) for times in (50, 500))
     yield growth(bench, "sentence", small, big, tokenizer=BERT)
