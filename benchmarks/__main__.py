@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SUITES = ["hbert", "sentence", "sentiment", "vectors", "articles"]
+SUITES = ["hbert", "pages", "sentence", "sentiment", "vectors", "articles"]
 
 
 def main() -> int:

@@ -8,7 +8,7 @@ import torch
 import xxhash
 
 from collators.base import IGNORE
-from loading_scripts.text.tokenizers import Tokenizer
+from loading_scripts.text.tokenizers import Tokenizer, continues_word, word_start_mark
 
 
 class Vocabulary:
@@ -24,19 +24,10 @@ class Vocabulary:
         self.special[tokenizer.all_special_ids] = True
         self.special[[index for index, token in tokenizer.added_tokens_decoder.items() if token.special]] = True
         self.continues = np.zeros(self.size, bool)
-        """Whether a token goes on with the word before it."""
-        self.continues[[vocabulary[token] for token in _continuations(list(vocabulary))]] = True
+        mark = word_start_mark(tokenizer)
+        self.continues[[index for token, index in vocabulary.items() if continues_word(token, mark)]] = True
         ids = np.sort(np.fromiter(vocabulary.values(), np.int64))
         self.ordinary = ids[~self.special[ids]]
-
-
-def _continuations(tokens: list[str]) -> list[str]:
-    """WordPiece marks the inside of a word, with `##`. Byte-level BPE and SentencePiece mark its start."""
-    marked = {mark: sum(token.startswith(mark) for token in tokens) for mark in ("##", "Ġ", "▁")}
-    mark = max(marked, key=marked.__getitem__)
-    if mark == "##":
-        return [token for token in tokens if token.startswith(mark) and token != mark]
-    return [token for token in tokens if token[:1].isalnum() and not token.startswith(mark)]
 
 
 def fresh_draws(count: int) -> np.ndarray:

@@ -3,15 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 from datasets import DatasetInfo, Features, Sequence, Value
 
 from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.config import FileConfig, whole_number
+from loading_scripts.core.config import FileConfig, check_choice, whole_number
+from loading_scripts.core.discovery import PAGE_SUFFIXES, Finder
 from loading_scripts.core.files import Shard
 from loading_scripts.pages.flat_rows import read_flat_rows
+from loading_scripts.pages.page_rows import RowMaker
 from loading_scripts.pages.rows import to_table
+from loading_scripts.pages.sources import PageReader, record_reader, source_names
+from loading_scripts.pages.tags import PageIds, add_html_tags
+from loading_scripts.text.encoder import Encoder
+from loading_scripts.text.tokenizers import TokenizerSpec
+
+HTML_OPTIONS = ("tokenizer", "max_layers", "max_leaves", "bad_pages")
+MOST_LAYERS = 64
 
 
 @dataclass
@@ -19,25 +29,56 @@ class HBertConfig(FileConfig):
     """Options of the `hbert` format."""
 
     max_seq_len: int = 256
-    """Places that each leaf takes up in the file."""
+    """Places that each leaf takes up in a file of rows, and the longest leaf made from a page."""
 
     max_node_len: int = 10
-    """Places that each node takes up in the file: `[CLS]`, its tag and its slots."""
+    """Places that each node takes up: `[CLS]`, its tag and its slots."""
 
     pad_token_id: int = 0
-    """The id that the file is padded with."""
+    """The id that a file of rows is padded with. For pages it is the tokenizer's."""
+
+    tokenizer: TokenizerSpec | None = None
+    """For pages: a tokenizer's name or folder, or a tokenizer after `padloom.add_html_tags`."""
+
+    max_layers: int = 5
+    """For pages: the layers of a row. What lies deeper is flattened into the leaves of the last one."""
+
+    max_leaves: int = 64
+    """For pages: the most leaves in a row. A bigger page goes on in further rows."""
+
+    bad_pages: str = "error"
+    """For pages: `"skip"` leaves out and reports those that would else be errors."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.max_seq_len = whole_number("max_seq_len", self.max_seq_len)
         self.max_node_len = whole_number("max_node_len", self.max_node_len, minimum=3)
         self.pad_token_id = whole_number("pad_token_id", self.pad_token_id, minimum=0)
+        self.max_layers = whole_number("max_layers", self.max_layers, maximum=MOST_LAYERS)
+        self.max_leaves = whole_number("max_leaves", self.max_leaves)
+        check_choice("bad_pages", self.bad_pages, ("error", "skip"))
+        if self.name != "html":
+            if given := [name for name in HTML_OPTIONS if getattr(self, name) != getattr(HBertConfig, name)]:
+                raise ValueError(f'{given[0]} is an option for raw pages: load_dataset("hbert", "html", ...).')
+        elif self.tokenizer is None:
+            raise ValueError('Pages need a tokenizer, such as tokenizer="google-bert/bert-base-multilingual-cased".')
+        else:
+            whole_number("max_seq_len", self.max_seq_len, minimum=2)
+
+    def options(self) -> dict[str, object]:
+        options = super().options()
+        return options if self.name == "html" else {k: v for k, v in options.items() if k not in HTML_OPTIONS}
 
 
 class HBert(FileBuilder):
-    """Pages in JSON Lines, one row each, stored without their padding."""
+    """Layered pages without their padding: from Webformer's JSON Lines or, with the config `html`, from raw pages."""
 
     BUILDER_CONFIG_CLASS = HBertConfig
+    CONFIG_NAMES = ("default", "html")
+
+    @property
+    def _from_html(self) -> bool:
+        return self.config.name == "html"
 
     def _info(self) -> DatasetInfo:
         def per_leaf(dtype: str) -> Sequence:
@@ -59,10 +100,53 @@ class HBert(FileBuilder):
             node_num=Sequence(Value("int32")),
             position=Sequence(Sequence(Value("int32"))),
         )
+        if self._from_html:
+            features.update(source=Value("string"), part=Value("int32"))
         return DatasetInfo(features=features)
 
+    @cached_property
+    def finder(self) -> Finder:
+        finder = super().finder
+        finder.suffixes = (*PAGE_SUFFIXES, ".jsonl", ".ndjson", ".parquet") if self._from_html else None
+        return finder
+
+    def make_encoder(self) -> Encoder | None:
+        if encoder := super().make_encoder():
+            config = self.config
+            if not hasattr(config.tokenizer, "get_vocab"):
+                add_html_tags(encoder.tokenizer)
+            ids = PageIds.of(encoder.tokenizer)
+            if config.pad_token_id not in (HBertConfig.pad_token_id, ids.pad):
+                raise ValueError(f"Pages are padded with the tokenizer's id, {ids.pad}. Leave out pad_token_id.")
+            config.pad_token_id = ids.pad
+            limits = config.max_layers, config.max_leaves, config.max_seq_len, config.max_node_len
+            self._row_maker = RowMaker(encoder, ids, *limits)
+        return encoder
+
+    @cached_property
+    def _pages(self) -> PageReader:
+        return PageReader(source_names(self._all_files), skip_bad=self.config.bad_pages == "skip")
+
+    def key_contents(self) -> dict[str, object]:
+        sources = [self._pages.names[file] for file in self._all_files] if self._from_html else None
+        return super().key_contents() | {"sources": sources}
+
+    def divide(self, shard: Shard, step: int) -> list[Shard]:
+        if not self._from_html:
+            return super().divide(shard, step)
+        reader = record_reader(shard.file)
+        return shard.cut(reader.cuts(shard.file, step) if reader else [])
+
     def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
+        return self.all_tables([shard], counts)
+
+    def all_tables(self, shards: list[Shard], counts: Counter[str]) -> Iterator[pa.Table]:
         config = self.config
-        for rows in read_flat_rows(shard, config.max_seq_len, config.max_node_len, config.pad_token_id):
-            counts["read"] += len(rows)
-            yield to_table(rows, config.max_node_len)
+        if self._from_html:
+            pages = (page for shard in shards for page in self._pages.read(shard, counts))
+            yield from self._row_maker.tables(pages, counts)
+            return
+        for shard in shards:
+            for rows in read_flat_rows(shard, config.max_seq_len, config.max_node_len, config.pad_token_id):
+                counts["read"] += len(rows)
+                yield to_table(rows, config.max_node_len)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import simdjson
 from datasets import DatasetInfo, Features, Sequence, Value
 
-from loading_scripts.core.arrays import lists
+from loading_scripts.core.arrays import batched, lists
 from loading_scripts.core.builder import FileBuilder
 from loading_scripts.core.config import FileConfig, check_choice, whole_number
 from loading_scripts.core.errors import FormatError
@@ -78,15 +78,8 @@ class Vectors(FileBuilder):
         self.widths = {name: values.shape[1] for name, values in first.items() if values.ndim == 2}
 
     def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
-        rows, size = [], 0
-        for row in self._rows(shard):
-            counts["read"] += 1
-            rows.append(row)
-            size += row["encoder_input_ids"].nbytes + row[self._target].nbytes
-            if size > BLOCK_SIZE:
-                yield _table(rows, self.info.features)
-                rows, size = [], 0
-        if rows:
+        for rows in batched(self._rows(shard), lambda row: sum(part.nbytes for part in row.values()), BLOCK_SIZE):
+            counts["read"] += len(rows)
             yield _table(rows, self.info.features)
 
     def _rows(self, shard: Shard) -> Iterator[Row]:

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from loading_scripts.core.errors import FormatError
+    from loading_scripts.pages.tags import add_html_tags
     from loading_scripts.text.tokenizers import load_tokenizer
     from padloom.builds import report, tokenizer_of
     from padloom.fast_dataset import with_fast_fetch
+    from padloom.hbert_jsonl import write_hbert_jsonl
     from padloom.lanes import Lanes
     from padloom.loading import load_dataset
     from padloom.packing import pack
@@ -15,18 +17,22 @@ if TYPE_CHECKING:
 __all__ = [
     "FormatError",
     "Lanes",
+    "add_html_tags",
     "load_dataset",
     "load_tokenizer",
     "pack",
     "report",
     "tokenizer_of",
     "with_fast_fetch",
+    "write_hbert_jsonl",
 ]
 
 # torch and transformers take seconds to import, which `padloom --help` should not wait for.
 _HOMES = {
     "FormatError": "loading_scripts.core.errors",
     "Lanes": "padloom.lanes",
+    "add_html_tags": "loading_scripts.pages.tags",
+    "write_hbert_jsonl": "padloom.hbert_jsonl",
     "pack": "padloom.packing",
     "load_dataset": "padloom.loading",
     "load_tokenizer": "loading_scripts.text.tokenizers",

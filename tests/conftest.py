@@ -45,6 +45,11 @@ def gpt2():
     return padloom.load_tokenizer("distilbert/distilgpt2")
 
 
+@pytest.fixture(scope="session")
+def mbert():
+    return padloom.add_html_tags(padloom.load_tokenizer("google-bert/bert-base-multilingual-cased"))
+
+
 @pytest.fixture
 def tiny():
     return padloom.load_tokenizer(SAMPLES / "tokenizer")

@@ -20,7 +20,7 @@ def test_examples_print_what_their_comments_say(page, capsys):
 
 @pytest.mark.parametrize("name", BUILDERS)
 def test_every_option_is_documented(name):
-    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in (name, "sentence", "loading"))
+    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in (name, "sentence", "pages", "loading"))
     assert [
         option for option in builder_class(name).BUILDER_CONFIG_CLASS.option_names() if f"`{option}`" not in text
     ] == []

@@ -16,6 +16,7 @@ from tests.plain_hbert import random_row
 
 CALLS = {
     "hbert": {"data_files": "rows/*.jsonl"},
+    "hbert html": {"name": "html", "data_dir": "samples/hbert", "tokenizer": "samples/tokenizer"},
     "sentence": {"data_dir": "samples/sentence", "tokenizer": "samples/tokenizer", "max_length": 12},
     "sentiment": {
         "data_files": "samples/sentiment/*.csv",
@@ -35,11 +36,12 @@ def rows(splits):
     return {name: list(split) for name, split in splits.items()}
 
 results = {}
-for name, options in json.loads(sys.argv[1]).items():
+for call, options in json.loads(sys.argv[1]).items():
+    name = call.split()[0]
     script = f"loading_scripts/{name}.py"
     ways = [{}, {"streaming": True}, {"num_proc": 2, "download_mode": "force_redownload"}]
-    results[name] = [rows(datasets.load_dataset(script, trust_remote_code=True, **options, **way)) for way in ways]
-    results[name].append(rows(padloom.load_dataset(name, **options)))
+    results[call] = [rows(datasets.load_dataset(script, trust_remote_code=True, **options, **way)) for way in ways]
+    results[call].append(rows(padloom.load_dataset(name, **options)))
 try:
     datasets.load_dataset("loading_scripts/hbert.py", data_files="cut.jsonl", trust_remote_code=True)
 except padloom.FormatError as error:
@@ -57,7 +59,7 @@ def python(pytestconfig):
 
 def test_every_script_gives_the_same_rows(python, tmp_path):
     shutil.copytree(SAMPLES, "samples")
-    for name in CALLS:
+    for name in BUILDERS:
         write(f"loading_scripts/{name}.py", (ROOT / f"loading_scripts/{name}.py").read_bytes())
     write("rows/a.jsonl", jsonl(random_row(seed) for seed in range(20)))
     write("cut.jsonl", jsonl([random_row(0)])[:99])
@@ -66,7 +68,8 @@ def test_every_script_gives_the_same_rows(python, tmp_path):
     error, results = output.splitlines()
 
     assert error.startswith("cut.jsonl:1: the JSON ends too early")
-    assert set(CALLS) == set(BUILDERS)
-    for name, options in CALLS.items():
+    assert set(CALLS) >= set(BUILDERS)
+    for call, options in CALLS.items():
+        name = call.split()[0]
         expected = {split: rows.to_list() for split, rows in padloom.load_dataset(name, **options).items()}
-        assert json.loads(results)[name] == [expected] * 4
+        assert json.loads(results)[call] == [expected] * 4

@@ -1,10 +1,13 @@
 """Helpers that assemble Arrow columns and tables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
+
+T = TypeVar("T")
 
 
 def lists(values: np.ndarray | pa.Array, lengths: ArrayLike) -> pa.ListArray:
@@ -13,18 +16,24 @@ def lists(values: np.ndarray | pa.Array, lengths: ArrayLike) -> pa.ListArray:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
 
 
-def joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
-    """The same rows, in contiguous tables of at least `size` bytes."""
-    waiting: list[pa.Table] = []
+def batched(items: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
+    """The items in lists that have each just reached `size`, and the rest."""
+    waiting: list[T] = []
     total = 0
-    for table in tables:
-        waiting.append(table)
-        total += table.get_total_buffer_size()
+    for item in items:
+        waiting.append(item)
+        total += size_of(item)
         if total >= size:
-            yield pa.concat_tables(waiting).combine_chunks()
+            yield waiting
             waiting, total = [], 0
     if waiting:
-        yield pa.concat_tables(waiting).combine_chunks()
+        yield waiting
+
+
+def joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """The same rows, in contiguous tables of at least `size` bytes."""
+    for batch in batched(tables, pa.Table.get_total_buffer_size, size):
+        yield pa.concat_tables(batch).combine_chunks()
 
 
 def starts(lengths: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ from loading_scripts.core.discovery import DataFiles, Finder, Pattern
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import DataFile, Shard
 from loading_scripts.core.labels import without_null_label
-from loading_scripts.core.report import Build, BuildInfo, Report, SplitReport, plain_option
+from loading_scripts.core.report import Build, BuildInfo, Report, SplitReport, plain_option, warn_of_losses
 from loading_scripts.text.encoder import Encoder
 
 SMALLEST_SHARD = 1 << 16
@@ -79,6 +79,10 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     @abstractmethod
     def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
         """Yield a shard's rows. Add the records `read` to `counts`, and any that were cut or left out."""
+
+    def all_tables(self, shards: list[Shard], counts: Counter[str]) -> Iterator[pa.Table]:
+        """The rows of one process's shards. A format of small files overrides this, to work on many at once."""
+        return (table for shard in shards for table in self.tables(shard, counts))
 
     def find_files(self) -> dict[str, list[DataFile]]:
         return self.finder.find(self.data_files, self.data_dir)
@@ -185,11 +189,13 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _generate_tables(self, shards: list[Shard], tally_dir: str | None = None) -> Iterator[tuple[int, pa.Table]]:
         counts: Counter[str] = Counter(read=0)
-        tables = (table for shard in shards for table in self.tables(shard, counts) if len(table))
+        tables = filter(len, self.all_tables(shards, counts))
         # A stream yields rows as soon as it has them. An open cache costs memory for each of its tables.
         yield from enumerate(joined(tables, CACHED_TABLE_BYTES) if tally_dir else tables)
         if tally_dir:
             ledger.leave_tally(tally_dir, counts)
+        else:
+            warn_of_losses(counts)
 
     def _generate_examples(self, shards: list[Shard]) -> Iterator[tuple[str, dict[str, Any]]]:
         for key, table in self._generate_tables(shards):
@@ -253,7 +259,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def _report(self, counts: dict[str, dict[str, int]], notes: list[str]) -> Report:
         """The stored counts under today's file names: the cache serves a file wherever it has moved."""
         splits = {
-            split: SplitReport([file.name for file in files], counts.get(split, {}))
+            split: SplitReport.of([file.name for file in files], counts.get(split, {}))
             for split, files in self.files.items()
         }
         options = {name: plain_option(value) for name, value in self.config.options().items()}

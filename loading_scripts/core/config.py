@@ -24,7 +24,7 @@ class FileConfig(BuilderConfig):
         super().__post_init__()
         try:
             if self.encoding is not None and codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig"):
-                self.encoding = None
+                self.encoding = "utf-8"
         except LookupError:
             raise ValueError(f'encoding must be a name such as "cp1252", not {shown(self.encoding)}.') from None
 
@@ -47,9 +47,11 @@ class FileConfig(BuilderConfig):
         return {name: getattr(self, name) for name in self.option_names()}
 
 
-def whole_number(name: str, value: object, minimum: int = 1) -> int:
+def whole_number(name: str, value: object, minimum: int = 1, maximum: int = 2**64 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number, {minimum} or more, not {shown(value)}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {shown(value)}.")
     return int(value)
 
 

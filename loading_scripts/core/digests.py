@@ -1,13 +1,13 @@
 """Digests of file contents, remembered so that a warm open does not read the data again."""
 
 import os
-import tempfile
 import time
 from pathlib import Path
 
 import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
+from loading_scripts.core.atomic import replacing
 from loading_scripts.core.files import DataFile
 
 SECOND = 10**9
@@ -44,11 +44,8 @@ def file_digest(file: DataFile, memo_dir: Path, *, trust_memo: bool = True) -> s
         while block := stream.read(1 << 20):
             hasher.update(block)
     if before and signature(file) == before:
-        memo_dir.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=memo_dir) as folder:
-            draft = Path(folder, "memo")
+        with replacing(memo) as draft:
             draft.write_text(f"{before}\n{hasher.hexdigest()}")
-            draft.replace(memo)
     return hasher.hexdigest()
 
 

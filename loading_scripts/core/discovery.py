@@ -20,6 +20,8 @@ SPLIT_WORDS = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+PAGE_SUFFIXES = (".html", ".htm", ".xhtml")
+"""Such a file is one record, and its name is a title: `test-drive.html` and `license.html` are pages like any other."""
 HIDDEN = re.compile(r"[._]|~\$")
 CLUTTER = re.compile(r"(readme|licen[sc]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(md|py|ipynb)|.*~", re.IGNORECASE)
 
@@ -92,8 +94,13 @@ class Finder:
                 claims[split].append(file)
         found = {split: _choose(split, root, claimed) for split, claimed in claims.items() if claimed}
         if not found:
-            found = {"train": [file for file in files if posixpath.dirname(file.path) == root]}
+            found = {"train": [f for f in files if posixpath.dirname(f.path) == root or f.suffix in PAGE_SUFFIXES]}
         taken = {file.path for chosen in found.values() for file in chosen}
+        if stray := next((f for f in files if f.suffix in PAGE_SUFFIXES and f.path not in taken), None):
+            raise FormatError(
+                f"{stray.name} belongs to no split, but other files make up {' and '.join(found)}. Move it into "
+                'a split\'s folder, or take all pages with data_files={"train": folder}.'
+            )
         if not taken:
             kinds = f" ({', '.join(self.suffixes)})" if self.suffixes else ""
             raise FileNotFoundError(
@@ -128,11 +135,12 @@ class Finder:
         return DataFile(fs, path, _display(fs, path), self.encoding)
 
     def _visible(self, fs: AbstractFileSystem, root: str, paths: Iterable[str]) -> list[DataFile]:
+        pages = set(PAGE_SUFFIXES).intersection(self.suffixes or ())
         return [
-            self.file(fs, path)
-            for path in sorted(paths, key=_numeric_order)
-            if not any(HIDDEN.match(part) for part in posixpath.relpath(path, root).split("/"))
-            and not CLUTTER.fullmatch(posixpath.basename(path))
+            file
+            for file in (self.file(fs, path) for path in sorted(paths, key=_numeric_order))
+            if not any(HIDDEN.match(part) for part in posixpath.relpath(file.path, root).split("/"))
+            and (file.suffix in pages or not CLUTTER.fullmatch(posixpath.basename(file.path)))
         ]
 
 
@@ -167,6 +175,8 @@ def _stem(root: str, file: DataFile) -> str:
 
 def _splits_named(root: str, file: DataFile) -> list[str]:
     stem = _stem(root, file)
+    if file.suffix in PAGE_SUFFIXES and not stem.endswith("/"):
+        return []
     words = [stem[:-1]] if stem.endswith("/") else re.findall(r"[^\W\d_]+", stem)
     return sorted({SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS})
 

@@ -44,9 +44,13 @@ class DataFile:
         return self.fs.size(self.path) or 0
 
     @property
+    def is_utf8(self) -> bool:
+        return self.encoding in (None, "utf-8")
+
+    @property
     def divisible(self) -> bool:
         """Whether a reader can start in the middle, after any line feed."""
-        return not self.gzipped and self.encoding is None
+        return not self.gzipped and self.is_utf8
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -115,9 +119,15 @@ class Shard:
                 yield first, block
                 first += len(block)
 
+    def lines_before(self) -> int:
+        if not self.start:
+            return 0
+        with Shard(replace(self.file, encoding="latin-1"), end=self.start).text() as stream:
+            return sum(block.count("\n") for block in iter(lambda: stream.read(BLOCK_SIZE), ""))
+
     @contextmanager
     def _decoded(self, newline: str | None) -> Iterator[TextIO]:
-        encoding = self.file.encoding or ("utf-8" if self.start else "utf-8-sig")
+        encoding = "utf-8-sig" if self.file.is_utf8 and not self.start else self.file.encoding or "utf-8"
         with self.file.open() as raw:
             if self.start:
                 raw.seek(self.start)
@@ -153,15 +163,9 @@ class Place:
     unit: str = "line"
 
     def __str__(self) -> str:
-        file = self.shard.file
         if self.unit != "line":
-            return f"{file.name}, {self.unit} {self.number}"
-        before = 0
-        if self.shard.start:
-            with file.open() as raw:
-                window: Any = _Window(raw, self.shard.start)
-                before = sum(1 for _ in io.TextIOWrapper(window, encoding="latin-1"))
-        return f"{file.name}:{before + self.number}"
+            return f"{self.shard.file.name}, {self.unit} {self.number}"
+        return f"{self.shard.file.name}:{self.shard.lines_before() + self.number}"
 
 
 class _Window(io.BufferedIOBase):

@@ -1,12 +1,15 @@
 """What a build did, and how that record travels with its datasets."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from datasets import DatasetInfo
 
 from loading_scripts.core.errors import printable
+
+SKIPPED = "skipped: "
+"""In a build's counts, this marks the error message of a record that was left out for it."""
 
 
 @dataclass
@@ -17,6 +20,14 @@ class SplitReport:
     counts: dict[str, int]
     """`read` (records in the files), `rows` (rows stored), and one entry for each way in which records were
     cut or left out, such as `truncated`. Empty for a stream, which has not been read yet."""
+    skipped: list[str] = field(default_factory=list)
+    """The error of each page that `bad_pages="skip"` left out."""
+
+    @classmethod
+    def of(cls, files: list[str], counts: dict[str, int]) -> "SplitReport":
+        skipped = [key.removeprefix(SKIPPED) for key in counts if key.startswith(SKIPPED) for _ in range(counts[key])]
+        plain = {key: count for key, count in counts.items() if not key.startswith(SKIPPED)}
+        return cls(files, plain | ({"left out as bad": len(skipped)} if skipped else {}), skipped)
 
     @property
     def losses(self) -> dict[str, int]:
@@ -51,7 +62,15 @@ class Report:
             logging.getLogger("padloom").warning("padloom: %s", line)
 
     def _file_notes(self) -> list[str]:
-        return [f"Files left out: {_some(self.left_out_files)}."] if self.left_out_files else []
+        skipped = [f"Left out {message}" for split in self.splits.values() for message in split.skipped[:5]]
+        return skipped + ([f"Files left out: {_some(self.left_out_files)}."] if self.left_out_files else [])
+
+
+def warn_of_losses(counts: dict[str, int]) -> None:
+    """Log what a stream has cut or left out. It has no report to keep that in."""
+    split = SplitReport.of([], counts)
+    if split.losses:
+        Report("", {}, {"stream": split}, [], []).warn()
 
 
 def plain_option(option: Any) -> Any:

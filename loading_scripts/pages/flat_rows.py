@@ -72,7 +72,9 @@ def _parse_slowly(line: str, place: Place) -> Lists:
     """Look at every value, to say exactly which one is wrong."""
     if line.lstrip().startswith("["):
         raise BadRow("this is a JSON array. Write the rows as JSON Lines: one whole object a line.")
-    record = parse_object(line, place)
+    record = {"html": line} if line.lstrip().startswith("<") else parse_object(line, place)
+    if "html" in record and KEYS[0] not in record:
+        raise BadRow('this is a raw page, not a row. Load it with load_dataset("hbert", "html", ...).')
     for key in KEYS:
         if key not in record:
             raise BadRow(

@@ -5,26 +5,29 @@ import json
 import pickle
 import tempfile
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import xxhash
+from tokenizers import AddedToken
 from tokenizers import Tokenizer as Backend
 from tokenizers.models import Unigram
 
-from loading_scripts.core.arrays import lists, runs, starts
+from loading_scripts.core.arrays import flat, lists, runs, starts
 from loading_scripts.text.byte_tokenizer import encode_bytes, is_byte_tokenizer
 from loading_scripts.text.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
 
 TEXTS_PER_CALL = 2048
 """The tokenizer holds about 100 bytes a token until a call's results are dropped."""
+LONG_TEXTS_PER_CALL = 256
 
-_Row = tuple[list[int], list[int], bool]
-"""A text's ids and token types, and whether it was cut."""
+_Rows = tuple[Iterable[list[int]], Iterable[list[int]], int]
+"""Each text's ids, each text's token types, and how many texts were cut."""
 
 
 class Encoded(NamedTuple):
@@ -85,19 +88,50 @@ class Encoder:
             return self._truncated(*self._direct(texts), max_length)
         # Flat arrays, as a surviving list per text would keep the garbage collector busy.
         ids, types, lengths, truncated = array("i"), array("b"), [], 0
+        with_types = self.has_token_types and add_special_tokens
         encode = self._with_backend if self._backend else self._with_tokenizer
         for start in range(0, len(texts), TEXTS_PER_CALL):
             part = slice(start, start + TEXTS_PER_CALL)
             inputs = texts[part].to_pylist()
             if pairs is not None:
                 inputs = list(zip(inputs, pairs[part].to_pylist(), strict=True))
-            for row_ids, row_types, was_cut in encode(inputs, max_length, add_special_tokens):
-                ids.fromlist(row_ids)
-                types.frombytes(bytes(row_types))
-                lengths.append(len(row_ids))
-                truncated += was_cut
-        token_types = lists(np.frombuffer(types, np.int8), lengths) if self.has_token_types else None
+            id_rows, type_rows, cut = encode(inputs, max_length, add_special_tokens)
+            for row in id_rows:
+                ids.fromlist(row)
+                lengths.append(len(row))
+            if with_types:
+                types.frombytes(b"".join(map(bytes, type_rows)))
+            truncated += cut
+        token_types = lists(np.frombuffer(types, np.int8), lengths) if with_types else None
         return Encoded(lists(np.frombuffer(ids, np.int32), lengths), token_types, truncated)
+
+    def encode_parts(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The flat ids and the lengths of the parts of texts. A NUL begins each part, which may go on in the next text.
+
+        For many short parts, this takes a third less time than `encode`.
+        """
+        if self._splitting_backend is None:
+            parts = pa.array("".join(texts).split("\0")[1:], pa.string())
+            return flat(self.encode(parts, add_special_tokens=False).input_ids)
+        ids = array("i")
+        for start in range(0, len(texts), LONG_TEXTS_PER_CALL):
+            for encoding in self._splitting_backend.encode_batch_fast(texts[start : start + LONG_TEXTS_PER_CALL]):
+                ids.fromlist(encoding.ids)
+        tokens = np.frombuffer(ids, np.int32)
+        marks = np.flatnonzero(tokens == self._splitting_backend.token_to_id("\0"))
+        return np.delete(tokens, marks), np.diff(marks, append=len(tokens)) - 1
+
+    @cached_property
+    def _splitting_backend(self) -> Any:
+        """A Rust tokenizer that shares the model of `_backend`, adds no special tokens, and has NUL as a token."""
+        if (whole := self._backend) is None:
+            return None
+        backend: Any = Backend(whole.model)
+        backend.normalizer, backend.pre_tokenizer = whole.normalizer, whole.pre_tokenizer
+        added = sorted(whole.get_added_tokens_decoder().items())
+        backend.add_tokens([*(token for _, token in added), AddedToken("\0", normalized=False)])
+        backend.encode_special_tokens = True
+        return backend if all(backend.token_to_id(token.content) == index for index, token in added) else None
 
     @cached_property
     def _direct(self) -> Callable[[pa.StringArray], tuple[np.ndarray, np.ndarray]] | None:
@@ -114,31 +148,30 @@ class Encoder:
             ids = ids[runs(starts(lengths) + (lengths - kept) * (self.tokenizer.truncation_side == "left"), kept)]
         return Encoded(lists(ids, kept), None, truncated)
 
-    def _with_backend(self, inputs: Any, max_length: int | None, specials: bool) -> Iterator[_Row]:
+    def _with_backend(self, inputs: Any, max_length: int | None, specials: bool) -> _Rows:
         """Call the Rust tokenizer directly, without the offsets and masks that we would throw away."""
         backend: Any = self._backend
         backend.encode_special_tokens = True
-        if max_length is None:
-            backend.no_truncation()
-        else:
+        if max_length is not None:
             backend.enable_truncation(max_length, direction=self.tokenizer.truncation_side)
-        has_types = self.has_token_types
-        for encoding in backend.encode_batch_fast(inputs, add_special_tokens=specials):
-            ids = encoding.ids
-            yield ids, encoding.type_ids if has_types else [], len(ids) == max_length and bool(encoding.overflowing)
+        try:
+            encodings = backend.encode_batch_fast(inputs, add_special_tokens=specials)
+        finally:
+            backend.no_truncation()  # It would be saved with the tokenizer.
+        cut = sum(len(row) == max_length and bool(row.overflowing) for row in encodings) if max_length else 0
+        return map(attrgetter("ids"), encodings), map(attrgetter("type_ids"), encodings), cut
 
-    def _with_tokenizer(self, inputs: Any, max_length: int | None, specials: bool) -> Iterator[_Row]:
+    def _with_tokenizer(self, inputs: Any, max_length: int | None, specials: bool) -> _Rows:
         texts = [inputs] if isinstance(inputs[0], str) else list(map(list, zip(*inputs, strict=True)))
         options = {"add_special_tokens": specials, "split_special_tokens": True, "verbose": False}
         encoded = self.tokenizer(*texts, **options)
-        cut = [max_length is not None and len(ids) > max_length for ids in encoded["input_ids"]]
-        if any(cut):
+        if cut := sum(max_length is not None and len(ids) > max_length for ids in encoded["input_ids"]):
             encoded = self.tokenizer(*texts, truncation=True, max_length=max_length, **options)
-        return zip(encoded["input_ids"], encoded.get("token_type_ids", [[]] * len(cut)), cut, strict=True)
+        return encoded["input_ids"], encoded.get("token_type_ids", ()), cut
 
     @cached_property
     def _backend(self) -> Backend | None:
-        """A copy of the Rust tokenizer, if the tokenizer has one and its class adds nothing to encoding."""
+        """The Rust tokenizer, if the tokenizer has one and its class adds nothing to encoding."""
         from transformers import TokenizersBackend
 
         kind = type(self.tokenizer)
@@ -147,10 +180,11 @@ class Encoder:
             TokenizersBackend._encode_plus,
         ):
             return None
-        state = self.tokenizer.backend_tokenizer.to_str()
-        backend = Backend.from_str(state)
+        backend = self.tokenizer.backend_tokenizer
         if isinstance(backend.model, Unigram):
             # Special tokens are pieces of a unigram model too, so it would still find `</s>` in a text.
+            state = backend.to_str()
+            backend = Backend.from_str(state)
             model = json.loads(state)["model"]
             special = {token.content for token in backend.get_added_tokens_decoder().values() if token.special}
             pieces = [(f"\0\uffff{piece}" if piece in special else piece, score) for piece, score in model["vocab"]]

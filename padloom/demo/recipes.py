@@ -29,12 +29,10 @@ class Recipe(NamedTuple):
     set_up: Callable[[Dataset, TokenizerSpec], Setup]
     sample_options: dict[str, Any]
     tokenizer: TokenizerSpec | None = SAMPLES / "tokenizer"
-    loads_text: bool = True
-    """Whether the loader takes the tokenizer."""
 
 
 def pages(dataset: Dataset, spec: TokenizerSpec) -> Setup:
-    tokenizer = padloom.load_tokenizer(spec)
+    tokenizer = padloom.tokenizer_of(dataset) if "source" in dataset.features else padloom.load_tokenizer(spec)
     length = padloom.report(dataset).options["max_seq_len"]
     collator = HBertCollator(tokenizer, max_length=length)
     return Setup(LayeredModel(len(tokenizer), max_length=max(length, 512)), collator, replace(collator, seed=0))
@@ -82,9 +80,9 @@ def articles(dataset: Dataset, spec: TokenizerSpec) -> Setup:
 
 
 RECIPES = {
-    "hbert": Recipe(pages, {"max_seq_len": 32}, loads_text=False),
+    "hbert": Recipe(pages, {"max_seq_len": 32, "max_leaves": 8}),
     "sentence": Recipe(sentences, {}),
     "sentiment": Recipe(lanes, {"split_ratios": "0.9", "process_fn": "process_tweet"}, tokenizer="bytes"),
-    "vectors": Recipe(vectors, {}, tokenizer=None, loads_text=False),
+    "vectors": Recipe(vectors, {}, tokenizer=None),
     "articles": Recipe(articles, {"max_length": 64}),
 }

@@ -1,0 +1,112 @@
+"""Parses a page into its visible text and the elements around it."""
+
+import re
+from collections import Counter
+from typing import Any, NamedTuple
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
+
+from loading_scripts.pages.decoding import BadPage
+from loading_scripts.pages.tags import GENERIC, OPENING, TOKENS
+
+MOST_OPEN_TAGS = 5_000
+"""A parser's time grows with the square of the nesting. Browsers stop at 512."""
+
+TEXT, NOTHING = len(TOKENS), len(TOKENS) + 1
+"""The symbols that are not places in `TOKENS`."""
+
+HIDDEN = {"script", "style", "template", "noscript", "iframe", "-comment", None}
+INLINE = {
+    *("a", "abbr", "acronym", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font", "i"),
+    *("ins", "kbd", "label", "mark", "nobr", "q", "ruby", "s", "samp", "small", "span", "strike", "strong"),
+    *("sub", "sup", "time", "tt", "u", "var", "wbr"),
+}
+"""These lie within a line of text, and don't end a word."""
+BARE = {OPENING[tag] for tag in (GENERIC, "div", "span", "tbody")}
+"""These say nothing about their contents."""
+
+VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
+SELF_ENDING = {"p", "li", "dt", "dd", "tr", "td", "th", "option", "optgroup", "thead", "tbody", "tfoot", "rt", "rp"}
+TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/<>]*+)[^<>]*+(?<!/)>", re.DOTALL)
+
+
+class Outline(NamedTuple):
+    """A page in document order, without the elements that hold no visible text."""
+
+    symbols: list[int]
+    """Opening tags, closing tags and `TEXT`."""
+    text: str
+    """For each `TEXT` a NUL, which no parsed text holds, a space unless it goes on with a word, and its text."""
+    blocks: list[tuple[int, int]]
+    """Where in `symbols` each element that is not inline starts and ends, inner ones first."""
+
+
+def outline_of(html: str) -> Outline:
+    _refuse_deep_nesting(html)
+    parser = LexborHTMLParser(html.removeprefix("\ufeff"), options=LexborDocumentOptions.WO_EVENTS, scripting=True)
+    symbols: list[int] = []
+    blocks: list[tuple[int, int]] = []
+    pieces: list[str] = []
+    parents: list[tuple[Any, int, bool]] = []
+    node: Any = parser.body
+    generic = OPENING[GENERIC]
+    while node is not None or parents:
+        if node is None:
+            node, start, inline = parents.pop()
+            if not inline:
+                pieces.append(" ")
+            if start == len(symbols) - 1:
+                symbols.pop()
+            elif inline and not (blocks and blocks[-1][0] > start):
+                symbols.append(symbols[start] + 1)
+            else:
+                _close_block(start, symbols, blocks)
+        elif (tag := node.tag) == "-text":
+            text = node.text_content
+            if symbols[-1] != TEXT and text.strip():
+                symbols.append(TEXT)
+                pieces.append("\0")
+            pieces.append(text)
+        elif tag not in HIDDEN:
+            if not (inline := tag in INLINE):
+                pieces.append(" ")
+            if (child := node.first_child) is not None:
+                parents.append((node, len(symbols), inline))
+                symbols.append(OPENING.get(tag, generic))
+                node = child
+                continue
+        node = node.next if parents else None
+    folded = " ".join(["", *"".join(pieces).split()]).replace(" \0 ", "\0 ").replace(" \0", "\0 ")
+    return Outline(symbols, folded, blocks)
+
+
+def _close_block(start: int, symbols: list[int], blocks: list[tuple[int, int]]) -> None:
+    """End the block that opened at `start`. If it only wraps another, the two become one."""
+    tag = symbols[start]
+    if blocks and blocks[-1] == (start + 1, len(symbols)):
+        if symbols[start + 1] not in BARE:
+            tag = symbols[start + 1]
+        symbols[start : start + 2] = tag, NOTHING
+        del symbols[-1], blocks[-1]
+    symbols.append(tag + 1)
+    blocks.append((start, len(symbols)))
+
+
+def _refuse_deep_nesting(html: str) -> None:
+    """Follow the tags roughly, as the parser cannot be stopped once it has begun."""
+    if html.count("<") <= MOST_OPEN_TAGS:
+        return
+    stack: list[str] = [""]
+    open_now: Counter[str] = Counter()
+    for _, closes, name in TAG.findall(html.lower()):
+        if closes:
+            before = open_now[name]
+            while before and open_now[name] == before:
+                open_now[stack.pop()] -= 1
+        elif name and name not in VOID:
+            if name in SELF_ENDING and stack[-1] in SELF_ENDING:
+                open_now[stack.pop()] -= 1
+            stack.append(name)
+            open_now[name] += 1
+            if len(stack) > MOST_OPEN_TAGS + 1:
+                raise BadPage(f"its tags nest deeper than the limit of {MOST_OPEN_TAGS:,}. Close or remove them.")

@@ -1,0 +1,128 @@
+"""Turns the outlines of many pages into rows, tokenizing their texts together."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from loading_scripts.core.arrays import T, batched, runs, starts
+from loading_scripts.pages.layering import Item, Layering
+from loading_scripts.pages.outline import TEXT, Outline
+from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row, to_table
+from loading_scripts.pages.tags import PageIds
+from loading_scripts.text.encoder import Encoder
+from loading_scripts.text.tokenizers import continues_word
+
+TEXT_PER_BLOCK = 1 << 19
+PIECE = re.compile(r".{1,2000}[^ ]{0,2000}")
+"""A page is tokenized in pieces that end with a word, as the tokenizer needs 100 bytes for each character."""
+
+
+@dataclass
+class RowMaker:
+    encoder: Encoder
+    ids: PageIds
+    max_layers: int
+    max_leaves: int
+    max_seq_len: int
+    max_node_len: int
+
+    def tables(self, pages: Iterable[tuple[str, Outline]], counts: Counter[str]) -> Iterator[pa.Table]:
+        """The rows of pages, which come with their sources."""
+        with ThreadPoolExecutor(1) as thread:
+            # The tokenizer lets go of Python's lock, so it works on a block while the next one is parsed.
+            blocks = (zip(*block, strict=True) for block in batched(pages, _size, TEXT_PER_BLOCK))
+            jobs = ((sources, outlines, thread.submit(self._tokenized, outlines)) for sources, outlines in blocks)
+            for sources, outlines, tokens in _one_ahead(jobs):
+                by_page = list(self._rows(outlines, *tokens.result()))
+                counts["left out for having no visible text"] += by_page.count([])
+                if rows := list(chain.from_iterable(by_page)):
+                    sizes = np.array(list(map(len, by_page)))
+                    source = pa.array(sources).take(np.arange(len(sizes)).repeat(sizes))
+                    part = pa.array(runs(np.zeros_like(sizes), sizes), pa.int32())
+                    yield to_table(rows, self.max_node_len).append_column("source", source).append_column("part", part)
+
+    def _tokenized(self, pages: Sequence[Outline]) -> tuple[np.ndarray, np.ndarray]:
+        """The ids of all texts, and how many each has."""
+        return self.encoder.encode_parts([piece for page in pages for piece in PIECE.findall(page.text)])
+
+    def _rows(self, pages: Sequence[Outline], text_ids: np.ndarray, text_lengths: np.ndarray) -> Iterator[list[Row]]:
+        """The rows of each page."""
+        # 1. Spell out all symbols as one stream of tokens.
+        symbols = np.fromiter(chain.from_iterable(page.symbols for page in pages), np.int32)
+        lengths = (symbols < TEXT).astype(np.int64)
+        lengths[symbols == TEXT] = text_lengths
+        stream = symbols.repeat(lengths)
+        is_tag = stream < TEXT
+        ids = np.empty_like(stream)
+        ids[is_tag], ids[~is_tag] = self.ids.tags[stream[is_tag]], text_ids
+        types = (is_tag * (1 + stream % 2)).astype(np.int8)
+
+        def continues(place: int) -> bool:
+            token = self.encoder.tokenizer.convert_ids_to_tokens(int(ids[place]))
+            return types[place] == 2 or continues_word(token, self.ids.word_mark)
+
+        # 2. Cut each page's stretch of it into trees.
+        slots, room = self.max_node_len - FIRST_SLOT, self.max_seq_len - 1
+        layering = Layering(self.max_layers, self.max_leaves, slots, room, continues)
+        offsets, first = np.concatenate([[0], lengths.cumsum()]), 0
+        for page in pages:
+            spans = offsets[first + np.array(page.blocks, np.int64).reshape(-1, 2)]
+            blocks = zip(*spans.T.tolist(), ids[spans[:, 0]].tolist(), strict=True)
+            yield [self._row(root, ids, types) for root in layering.trees(blocks)]
+            first += len(page.symbols)
+
+    def _row(self, root: Item, ids: np.ndarray, types: np.ndarray) -> Row:
+        """List a tree breadth first. Layers that it doesn't reach are empty, as Webformer's trainer expects."""
+        leaves: list[Item] = []
+        nodes: list[Item] = []
+        seq_num, node_num, position, layer = [], [], [], [root]
+        for _ in range(self.max_layers):
+            inner = [item for item in layer if item.tag is not None]
+            node_places, leaf_places = iter(range(len(inner))), iter(range(len(inner), len(layer)))
+            position += [next(leaf_places if item.tag is None else node_places) for item in layer]
+            leaves += [item for item in layer if item.tag is None]
+            nodes += inner
+            node_num.append(len(inner))
+            seq_num.append(len(layer) - len(inner))
+            layer = [child for node in inner for child in node.children]
+
+        # Each leaf takes one token more from its left, to be overwritten with [CLS].
+        firsts, ends = np.array([(leaf.start - 1, leaf.end) for leaf in leaves]).T
+        taken, heads = runs(firsts, ends - firsts), starts(ends - firsts)
+        leaf_ids, leaf_types = ids[taken], types[taken]
+        leaf_ids[heads], leaf_types[heads] = self.ids.start, 0
+        node_ids = np.full((len(nodes), self.max_node_len), self.ids.pad, np.int32)
+        node_ids[:, 0], node_ids[:, 1] = self.ids.start, np.array([node.tag for node in nodes])
+        slots = np.arange(self.max_node_len) - FIRST_SLOT
+        waiting = (slots >= 0) & (slots < np.array([len(node.children) for node in nodes])[:, None])
+        return Row(
+            leaf_lengths=ends - firsts,
+            token_input_ids=leaf_ids,
+            inputs_type_idx=leaf_types,
+            token_labels=np.full(len(leaf_ids), NO_LABEL, np.int32),
+            node_input_ids=node_ids.ravel(),
+            node_labels=np.full(node_ids.size, NO_LABEL, np.int32),
+            waiting_mask=waiting.ravel(),
+            seq_num=seq_num,
+            node_num=node_num,
+            position=position,
+        )
+
+
+def _size(page: tuple[str, Outline]) -> int:
+    return 64 + len(page[1].symbols) + len(page[1].text)
+
+
+def _one_ahead(items: Iterable[T]) -> Iterator[T]:
+    """The same items, each given out only once the next has been made."""
+    waiting: list[T] = []
+    for item in items:
+        yield from waiting
+        waiting = [item]
+    yield from waiting

@@ -1,0 +1,96 @@
+"""Reads raw pages: one from each HTML file, or one from each record with an `html` column."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from loading_scripts.core.discovery import PAGE_SUFFIXES
+from loading_scripts.core.errors import FormatError, listed, printable, shown
+from loading_scripts.core.files import DataFile, Place, Shard
+from loading_scripts.core.readers import DelimitedOptions, Reader, open_reader
+from loading_scripts.core.report import SKIPPED
+from loading_scripts.pages.decoding import BadPage, decode_page
+from loading_scripts.pages.outline import Outline, outline_of
+
+LARGEST_PAGE = 1 << 26
+KEYS = ("html", "id")
+
+
+def source_names(files: Iterable[DataFile]) -> dict[DataFile, str]:
+    """Each file's name. Files that share one keep as much of their paths as tells them apart."""
+    namesakes = defaultdict(list)
+    for file in dict.fromkeys(files):
+        namesakes[posixpath.basename(file.name)].append(file)
+    names = {}
+    for name, group in namesakes.items():
+        paths = [posixpath.join("/", file.path.rpartition("://")[2].partition("?")[0]) for file in group]
+        root = posixpath.commonpath(map(posixpath.dirname, paths))
+        for file, path in zip(group, paths, strict=True):
+            names[file] = name if len(group) == 1 else printable(posixpath.relpath(path, root))
+    return names
+
+
+def record_reader(file: DataFile) -> Reader | None:
+    """The reader of a file of records, or `None` if the file is a page."""
+    if file.suffix in PAGE_SUFFIXES:
+        return None
+    with file.open() as raw:
+        if raw.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+            return None
+    return open_reader(file, KEYS, DelimitedOptions())
+
+
+@dataclass
+class PageReader:
+    names: Mapping[DataFile, str]
+    skip_bad: bool
+
+    def read(self, shard: Shard, counts: Counter[str]) -> Iterator[tuple[str, Outline]]:
+        """The source and the outline of each page."""
+        for source, place, content in self._contents(shard):
+            counts["read"] += 1
+            try:
+                outline = outline_of(_text(content, shard.file.encoding, counts))
+            except (BadPage, FormatError) as problem:
+                message = f"{place}: {problem}" if isinstance(problem, BadPage) else str(problem)
+                if not self.skip_bad:
+                    raise FormatError(f'{message} To leave such pages out, pass bad_pages="skip".') from None
+                counts[SKIPPED + message] += 1
+            else:
+                yield source, outline
+
+    def _contents(self, shard: Shard) -> Iterator[tuple[str, object, Any]]:
+        file, name = shard.file, self.names[shard.file]
+        if (reader := record_reader(file)) is None:
+            yield name, file.name, file
+            return
+        before, seen = shard.lines_before(), shard.start > 0
+        for records in reader.read(shard, KEYS):
+            if "html" not in records.columns and not seen:
+                raise FormatError(
+                    f"{records.place(0)}: there is no column 'html'; the columns are {listed(records.names)}. "
+                    "Store each page under that name."
+                )
+            seen = True
+            for number, html, key in zip(records.numbers, *map(records.values, KEYS), strict=True):
+                place = Place(Shard(file), before + number, records.unit)
+                source = f"{name}:{place.number}" if key is None else str(key).encode(errors="replace").decode()
+                yield source, place, html
+
+
+def _text(content: object, encoding: str | None, counts: Counter[str]) -> str:
+    if isinstance(content, DataFile):
+        with content.open() as raw:
+            content = raw.read(LARGEST_PAGE + 1)
+    if not isinstance(content, str | bytes):
+        found = "null or missing" if content is None else f"{shown(content)}, not text"
+        raise BadPage(f"'html' is {found}. Store the page as a string.")
+    if len(content) > LARGEST_PAGE:
+        raise BadPage(f"the page is larger than the limit of {LARGEST_PAGE >> 20} MiB. Divide it.")
+    if isinstance(content, str):
+        return content
+    text, replaced = decode_page(content, encoding)
+    counts["read with a few undecodable bytes"] += replaced > 0
+    return text
