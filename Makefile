@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SETUP := setup.cfg pyproject.toml constraints.txt
+PARSERS ?= delimited json vectors rows pages
+FUZZ_SECONDS ?= 600
 
-.PHONY: demo test test-datasets3 lint bench
+.PHONY: demo test test-datasets3 lint bench fuzz
 
 demo: .venv/ready
 	$(BIN)/padloom demo
@@ -22,6 +24,11 @@ lint: .venv/ready
 bench: .venv/ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks
+
+# Ten minutes on each parser. What it finds goes to build/fuzz.
+fuzz: .venv/ready
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[fuzz]'
+	for parser in $(PARSERS); do $(BIN)/python -m tests.fuzz $$parser -max_total_time=$(FUZZ_SECONDS) || exit 1; done
 
 .venv/ready: $(SETUP)
 	$(PYTHON) -m venv .venv

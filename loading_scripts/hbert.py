@@ -129,7 +129,7 @@ class HBert(FileBuilder):
 
     def key_contents(self) -> dict[str, object]:
         sources = [self._pages.names[file] for file in self._all_files] if self._from_html else None
-        return super().key_contents() | {"sources": sources}
+        return super().key_contents() | {"sources": sources, "encoding": self.config.encoding}
 
     def divide(self, shard: Shard, step: int) -> list[Shard]:
         if not self._from_html:

@@ -16,6 +16,7 @@ from loading_scripts.core.errors import FormatError
 from loading_scripts.core.files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.core.labels import LARGEST_FLOAT
 from loading_scripts.core.layouts import paired_files
+from loading_scripts.core.limits import LARGEST_ID
 from loading_scripts.core.readers import literals
 from loading_scripts.core.readers.literals import BadLine
 
@@ -36,7 +37,7 @@ class VectorsConfig(FileConfig):
         super().__post_init__()
         check_choice("mode", self.mode, ("regression", "classification"))
         if self.mode == "classification":
-            self.num_classes = whole_number("num_classes", self.num_classes)
+            self.num_classes = whole_number("num_classes", self.num_classes, maximum=LARGEST_ID + 1)
         elif self.num_classes is not None:
             raise ValueError('num_classes needs mode="classification".')
 

@@ -32,10 +32,10 @@ def write_hbert_jsonl(
         pad_token_id = options["pad_token_id"] if pad_token_id is None else pad_token_id
     with replacing(path) as draft, draft.open("w") as file:
         for row in dataset.with_format(None):
-            file.write(json.dumps(_flat(row, max_seq_len, pad_token_id), separators=(",", ":")) + "\n")
+            file.write(json.dumps(flat_row(row, max_seq_len, pad_token_id), separators=(",", ":")) + "\n")
 
 
-def _flat(row: Mapping[str, Any], max_seq_len: int, pad_token_id: int) -> dict[str, list[int]]:
+def flat_row(row: Mapping[str, Any], max_seq_len: int, pad_token_id: int) -> dict[str, list[int]]:
     if (longest := max(map(len, row["token_input_ids"]), default=0)) > max_seq_len:
         raise ValueError(f"A leaf has {longest} tokens, more than max_seq_len={max_seq_len}. Raise it.")
 

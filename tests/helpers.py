@@ -1,7 +1,11 @@
+import csv
+import io
 import json
 import re
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -53,3 +57,15 @@ def losses(demo_output):
 
 def python_examples(page):
     return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def delimited(records, delimiter=","):
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter).writerows([records[0].keys(), *(record.values() for record in records)])
+    return out.getvalue()
+
+
+def parquet(records):
+    out = io.BytesIO()
+    pq.write_table(pa.Table.from_pylist(records), out)
+    return out.getvalue()

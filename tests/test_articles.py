@@ -115,6 +115,13 @@ def test_partitions_as_tools_write_them_give_the_same_rows():
         assert (rows.features["topic"].names, rows.to_list()) == (sorted(data), expected)
 
 
+def test_two_spellings_of_a_folder_are_one_topic():
+    partition("world news", [["a"]])
+    partition("world%20news", [["b"]])
+    rows = load(split="train")
+    assert (rows.features["topic"].names, list(rows["topic"])) == (["world news"], [0, 0])
+
+
 def test_topics_open_no_other_partition_and_keep_their_ids():
     partition("b", [["kept"]])
     write("d/topic=a/label=train/part-0.parquet", "not Parquet")

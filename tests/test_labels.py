@@ -65,6 +65,9 @@ def test_the_mapping(labels, options, feature, stored):
         ([0.5, 1e40], {}, ["train.jsonl:2", "float32"]),
         ([0, 10**9], {}, ["train.jsonl:2", "largest class id", "label_names="]),
         ([[1, 0]], {}, ["train.jsonl:1: the label is [1, 0]"]),
+        (["pos", "pos."], {}, ["'pos.' (train.jsonl:2)", "a full stop"]),
+        (["pos", "pos\0"], {}, ["(train.jsonl:1)", "(train.jsonl:2)"]),
+        (["4,5", "1.200,25", "1\xa0200,25"], {}, ["decimal comma"]),
         (["4,5", "1,5"], {}, ["decimal comma", 'label_type="float"']),
     ],
 )
@@ -130,3 +133,19 @@ def test_a_stream_scans_the_labels_unless_they_are_named():
 def test_label_names_must_be_a_list_of_distinct_labels(names):
     with pytest.raises(ValueError, match="list of distinct labels"):
         load({"label_names": names}, train=["a"])
+
+
+def test_na_is_a_class_and_a_tiny_float_is_no_zero():
+    assert sentences("a.csv", "sentence,label\nx,NA\ny,EU").features["label"] == classes("EU", "NA")
+    assert sentences("a.json", '[{"sentence": "x", "label": 3e-12}]')[0]["label"] == pytest.approx(
+        3e-12, rel=1e-7, abs=0
+    )
+
+
+@pytest.mark.parametrize("block_size", [50, 1 << 20])
+@pytest.mark.parametrize("step", [1, -1])
+def test_nulls_before_labels_in_any_order_and_block_size(step, block_size, monkeypatch):
+    monkeypatch.setattr("loading_scripts.core.files.BLOCK_SIZE", block_size)
+    labels = ([None] * 500 + [1, 0, 0.5])[::step]
+    assert load({"unlabelled": "keep"}, train=labels) == (Value("float32"), {"train": labels})
+    assert "unlabelled=" in refusal(load, train=labels)

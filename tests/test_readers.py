@@ -4,29 +4,15 @@ import io
 import json
 import random
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import padloom
 from loading_scripts.core.readers.dialect import Dialect
 from loading_scripts.core.readers.regular_csv import regular_table
-from tests.helpers import jsonl, refusal, sentences
+from tests.helpers import delimited, jsonl, parquet, refusal, sentences
 
 TEXTS = ["null", "NA", "007", "2031-04-05", "# hi", "", ' "so", he said\t ', "two\nlines\r\nor three", "é\u2028\x85中"]
 RECORDS = [{"sentence": text, "label": number % 2} for number, text in enumerate(TEXTS)]
-
-
-def delimited(records, delimiter=","):
-    out = io.StringIO()
-    csv.writer(out, delimiter=delimiter).writerows([records[0].keys(), *(record.values() for record in records)])
-    return out.getvalue()
-
-
-def parquet(records):
-    out = io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(records), out)
-    return out.getvalue()
 
 
 FILES = {
@@ -48,6 +34,19 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_every_file_type_gives_the_texts_as_written(name, streaming):
     assert list(sentences(name, FILES[name], streaming=streaming)) == RECORDS
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.json"])
+def test_kept_columns_stay_as_written(name):
+    rows = [record | {"copy": record["sentence"], "code": "007"} for record in RECORDS]
+    writer = {"a.csv": delimited, "a.jsonl": jsonl, "a.json": json.dumps}[name]
+    assert list(sentences(name, writer(rows), keep_columns=["copy", "code"])) == rows
+
+
+def test_unicode_line_breaks_do_not_divide_a_file():
+    rows = [{"sentence": f"{number}\u2028a\x85b", "label": 0} for number in range(5000)]
+    loaded = sentences("a.jsonl", jsonl(rows), num_proc=2)
+    assert (loaded.to_list(), len(loaded.cache_files)) == (rows, 2)
 
 
 @pytest.mark.parametrize(

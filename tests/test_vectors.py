@@ -179,3 +179,9 @@ def test_files_must_come_in_pairs():
     files = [write("d/regression/train_output.csv", "[[1]]"), "d/regression/train_input.csv"]
     with pytest.raises(ValueError, match=r"as \[input, output\]"):
         padloom.load_dataset("vectors", data_files=files)
+
+
+def test_a_spreadsheets_empty_cells_are_ignored():
+    files = [write("in.csv", "[[1, 2], [3, 4]]\r\n[[5, 6]],,\r\n,,,\r\n"), write("out.csv", '"[[1]]";\n"[[2]]";\n')]
+    rows = padloom.load_dataset("vectors", data_files=files, split="train")
+    assert rows.to_dict() == {"encoder_input_ids": [[[1, 2], [3, 4]], [[5, 6]]], "labels": [[[1]], [[2]]]}

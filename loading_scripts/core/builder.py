@@ -27,7 +27,7 @@ from loading_scripts.core import ledger
 from loading_scripts.core.arrays import joined
 from loading_scripts.core.cache_key import cache_key
 from loading_scripts.core.config import FileConfig
-from loading_scripts.core.digests import file_digest, signature
+from loading_scripts.core.digests import file_digest, version
 from loading_scripts.core.discovery import DataFiles, Finder, Pattern
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import DataFile, Shard
@@ -124,9 +124,10 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def download_and_prepare(self, *args: Any, download_mode: Any = None, **kwargs: Any) -> None:
         forced = download_mode is not None and DownloadMode(download_mode) == DownloadMode.FORCE_REDOWNLOAD
-        self._signatures = self._current_signatures()
+        self._versions = self._current_versions()
         self.config_id = f"{self.config.name}-{self._cache_key(trust_memo=not forced)}"
         self._cache_dir = self._output_dir = self._build_cache_dir()
+        ledger.clear_unless_whole(self._cache_dir)
         super().download_and_prepare(*args, download_mode=download_mode, **kwargs)
         self._cached_build.report.warn()
 
@@ -141,14 +142,16 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def key_contents(self) -> dict[str, object]:
         """All that decides the rows, apart from the files' bytes and the code."""
-        return self.config.options() | {"tokenizer": self.encoder and self.encoder.digest()}
+        # For text files, UTF-8 is the default.
+        encoding = None if self.config.encoding == "utf-8" else self.config.encoding
+        return self.config.options() | {"tokenizer": self.encoder and self.encoder.digest(), "encoding": encoding}
 
     @property
     def _all_files(self) -> list[DataFile]:
         return list(dict.fromkeys(chain.from_iterable(self.files.values())))
 
-    def _current_signatures(self) -> dict[str, str | None]:
-        return {file.name: signature(file) for file in self._all_files}
+    def _current_versions(self) -> dict[DataFile, str]:
+        return {file: version(file, ledger.memo_dir(self._cache_dir_root)) for file in self._all_files}
 
     # Building.
 
@@ -173,9 +176,10 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _divide(self, shards: list[Shard], num_proc: int) -> list[Shard]:
         step = max(sum(shard.file.size for shard in shards) // num_proc, SMALLEST_SHARD)
-        big = [shard.file.divisible and shard.file.size > step for shard in shards]
-        parts = (self.divide(shard, step) if cut else [shard] for shard, cut in zip(shards, big, strict=True))
-        return list(chain.from_iterable(parts))
+        parts: list[Shard] = []
+        for shard in shards:
+            parts += self.divide(shard, step) if shard.file.divisible and shard.file.size > step else [shard]
+        return parts
 
     def _has_rows(self, shards: list[Shard]) -> bool:
         try:
@@ -205,14 +209,18 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def _download_and_prepare(self, dl_manager: Any, verification_mode: Any, **kwargs: Any) -> None:
         self._counts: dict[str, dict[str, int]] = {}
         self.info.splits = None
-        super()._download_and_prepare(dl_manager, verification_mode, **kwargs)
+        try:
+            super()._download_and_prepare(dl_manager, verification_mode, **kwargs)
+        except OSError as error:
+            # `datasets` calls every such error, a full disk too, a missing data file.
+            raise (error.__context__ if str(error).startswith("Cannot find data file") else None) or error from None
         for split in [name for name, info in self.info.splits.items() if not info.num_examples]:
             del self.info.splits[split]
         if not self.info.splits:
             raise self._no_rows()
-        for name, now in self._current_signatures().items():
-            if now != self._signatures[name]:
-                raise FormatError(f"{name} changed while it was being read. Load it again once it is whole.")
+        for file, now in self._current_versions().items():
+            if now != self._versions[file]:
+                raise FormatError(f"{file.name} changed while it was being read. Load it again once it is whole.")
         ledger.write(self._output_dir, self._counts, self.notes, self.encoder)
 
     def _prepare_split(self, split_generator: SplitGenerator, num_proc: int | None = None, **kwargs: Any) -> None:

@@ -34,7 +34,7 @@ def file_digest(file: DataFile, memo_dir: Path, *, trust_memo: bool = True) -> s
     before = signature(file)
     if trust_memo and before and memo.exists():
         remembered, _, digest = memo.read_text().rpartition("\n")
-        if remembered == before:
+        if remembered == before and len(digest) == 32:
             return digest
 
     if isinstance(file.fs, LocalFileSystem):
@@ -47,6 +47,11 @@ def file_digest(file: DataFile, memo_dir: Path, *, trust_memo: bool = True) -> s
         with replacing(memo) as draft:
             draft.write_text(f"{before}\n{hasher.hexdigest()}")
     return hasher.hexdigest()
+
+
+def version(file: DataFile, memo_dir: Path) -> str:
+    """Something that changes whenever the file does: its signature or, failing that, its digest."""
+    return signature(file) or file_digest(file, memo_dir)
 
 
 def _outwait_clock_tick(path: str) -> None:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import posixpath
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -13,6 +14,7 @@ from typing import IO, Any, TextIO, cast
 from fsspec import AbstractFileSystem
 
 from loading_scripts.core.errors import FormatError
+from loading_scripts.core.limits import LARGEST_RECORD, TOO_LARGE
 
 BLOCK_SIZE = 1 << 20
 """Characters of a text file that are read, checked and turned into one Arrow table at a time."""
@@ -60,7 +62,8 @@ class DataFile:
                 yield cast(IO[bytes], gzip.GzipFile(fileobj=raw) if self.gzipped else raw)
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise FormatError(
-                    f"{self.name}: the gzip data is cut or damaged ({error}). Copy or download it again."
+                    f"{self.name}: the gzip data is cut or damaged before byte {raw.tell():,} ({error}). "
+                    "Copy or download it again."
                 ) from None
 
     def as_bytes_text(self) -> AbstractContextManager[TextIO]:
@@ -79,8 +82,7 @@ class DataFile:
         with self.open() as stream:
             while (target := stream.tell() + step) < size:
                 stream.seek(target)
-                stream.readline()
-                if stream.tell() < size:
+                if stream.readline(LARGEST_RECORD).endswith(b"\n") and stream.tell() < size:
                     starts.append(stream.tell())
         return starts
 
@@ -103,11 +105,14 @@ class Shard:
         return [*parts, Shard(self.file, self.split, starts[-1], self.end)]
 
     @contextmanager
-    def text(self, newline: str | None = None) -> Iterator[TextIO]:
-        """The shard as text. Only CR and LF end a line."""
-        with self._decoded(newline) as stream:
+    def text(self, newline: str | None = None, *, by_line: bool = True) -> Iterator[TextIO]:
+        """The shard as text. Only CR and LF end a line. A reader that takes no whole lines passes `by_line=False`."""
+        with self._decoded(newline, by_line) as stream:
             try:
                 yield stream
+            except _LongLine as error:
+                place = Place(self, self._line_breaks(error.start) + 1)
+                raise FormatError(f"{place}: the line is {TOO_LARGE}. Put each record on a line of its own.") from None
             except UnicodeError:
                 raise self._decoding_error() from None
 
@@ -120,18 +125,21 @@ class Shard:
                 first += len(block)
 
     def lines_before(self) -> int:
-        if not self.start:
-            return 0
-        with Shard(replace(self.file, encoding="latin-1"), end=self.start).text() as stream:
+        return Shard(self.file)._line_breaks(self.start) if self.start else 0
+
+    def _line_breaks(self, size: int) -> int:
+        """How many lines end in the shard's first `size` bytes."""
+        with replace(self, end=self.start + size)._decoded(None, by_line=False) as stream:
+            stream.reconfigure(errors="replace")  # type: ignore[attr-defined]
             return sum(block.count("\n") for block in iter(lambda: stream.read(BLOCK_SIZE), ""))
 
     @contextmanager
-    def _decoded(self, newline: str | None) -> Iterator[TextIO]:
+    def _decoded(self, newline: str | None, by_line: bool) -> Iterator[TextIO]:
         encoding = "utf-8-sig" if self.file.is_utf8 and not self.start else self.file.encoding or "utf-8"
         with self.file.open() as raw:
             if self.start:
                 raw.seek(self.start)
-            window: Any = raw if self.end is None else _Window(raw, self.end - self.start)
+            window: Any = _Window(raw, sys.maxsize if self.end is None else self.end - self.start, by_line)
             stream: Any = io.TextIOWrapper(window, encoding=encoding, newline=newline)
             stream._CHUNK_SIZE = 1 << 18  # The default of 8 KiB doubles the time that long lines take.
             yield stream
@@ -139,10 +147,10 @@ class Shard:
     def _decoding_error(self) -> FormatError:
         """Read again, a line at a time, to learn where the bytes stop being text."""
         line, found = 1, "the bytes are"
-        with self._decoded(None) as stream:
+        with self._decoded(None, by_line=False) as stream:
             try:
-                for _ in stream:
-                    line += 1
+                while part := stream.readline(BLOCK_SIZE):
+                    line += part.endswith("\n")
             except UnicodeDecodeError as error:
                 line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
                 found = f"byte 0x{error.object[error.start]:02x} is"
@@ -168,19 +176,28 @@ class Place:
         return f"{self.shard.file.name}:{self.shard.lines_before() + self.number}"
 
 
-class _Window(io.BufferedIOBase):
-    """The next `size` bytes of a stream."""
+@dataclass
+class _LongLine(Exception):
+    start: int
 
-    def __init__(self, stream: IO[bytes], size: int) -> None:
-        self.stream = stream
-        self.left = size
+
+class _Window(io.BufferedIOBase):
+    """The next `size` bytes of a stream. With `by_line`, it stops a line that is too long before it fills memory."""
+
+    def __init__(self, stream: IO[bytes], size: int, by_line: bool) -> None:
+        self.stream, self.size, self.by_line = stream, size, by_line
+        self.at = self.line_start = 0
 
     def readable(self) -> bool:
         return True
 
-    def read(self, size: int | None = -1) -> bytes:
-        data = self.stream.read(self.left if size is None or size < 0 else min(size, self.left))
-        self.left -= len(data)
+    def read1(self, size: int = BLOCK_SIZE) -> bytes:
+        data = self.stream.read(min(size, self.size - self.at))
+        if self.by_line:
+            last = data.rfind(b"\n")
+            if (last := max(last, data.rfind(b"\r", last + 1))) >= 0:
+                self.line_start = self.at + last + 1
+            if self.at + len(data) - self.line_start > LARGEST_RECORD:
+                raise _LongLine(self.line_start)
+        self.at += len(data)
         return data
-
-    read1 = read

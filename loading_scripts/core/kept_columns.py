@@ -7,8 +7,10 @@ from typing import Any
 import pyarrow as pa
 from datasets import Features
 
-from loading_scripts.core.errors import shown
+from loading_scripts.core.errors import FormatError, shown
+from loading_scripts.core.limits import DEEPEST_KEPT
 from loading_scripts.core.readers import Records
+from loading_scripts.core.readers.nested import depth_of
 from loading_scripts.core.readers.records import MISFITS, missing_column
 
 
@@ -27,6 +29,12 @@ class KeptColumns:
         for key in self.types.keys() & records.columns.keys() - self.mixed:
             self.found.add(key)
             values = records.values(key)
+            if depth_of(values) > DEEPEST_KEPT:
+                index = next(index for index, value in enumerate(values) if depth_of([value]) > DEEPEST_KEPT)
+                raise FormatError(
+                    f"{records.place(index)}: {shown(key)} is nested deeper than the limit of {DEEPEST_KEPT} levels. "
+                    "Store it as a string, or leave it out of keep_columns."
+                )
             try:
                 # Arrow would read `true` beside `1.5` as 1.0, so each Python type is asked by itself.
                 groups = [[value for value in values if type(value) is kind] for kind in set(map(type, values))]

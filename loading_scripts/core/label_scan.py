@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import Place
 from loading_scripts.core.labels import Label, LabelMap, LabelRules, class_key
+from loading_scripts.core.limits import MAX_CLASSES
 from loading_scripts.core.readers import Records
 
-MAX_CLASSES = 100_000
-COMMA_NUMBER = re.compile(r"\s*[-+]?\d+,\d+\s*")
+COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d.'\s]*,\d[\d,.]*\s*")
 
 
 @dataclass
@@ -119,11 +119,10 @@ class LabelScan:
     def _word_classes(self, words: list[str], labels: dict[Label, Place]) -> list[Label]:
         spellings: dict[str, str] = {}
         for word in words:
-            other = spellings.setdefault("".join(unicodedata.normalize("NFKC", word).split()).casefold(), word)
+            other = spellings.setdefault(_spelling(word), word)
             if other != word:
-                raise _clash(
-                    labels, (other, word), "differ only in case, spacing or Unicode form. Write them the same way."
-                )
+                how = "differ only in case, spacing, a full stop or Unicode form"
+                raise _clash(labels, (other, word), f"{how}. Write them the same way, or list all in label_names=.")
         if self.rules.kind is None and all(map(COMMA_NUMBER.fullmatch, words)):
             raise FormatError(
                 f"{labels[words[0]]}: the label {shown(words[0])} may be a number with a decimal comma. "
@@ -141,6 +140,12 @@ class LabelScan:
         if unused := numbers[-1] + 1 - len(numbers):
             self.notes.append(f"{unused:,} of the class ids 0 to {numbers[-1]} are unused. {fix}.")
         return list(range(numbers[-1] + 1))
+
+
+def _spelling(word: str) -> str:
+    """A label without what a slip of the hand changes."""
+    letters = "".join(filter(str.isprintable, "".join(unicodedata.normalize("NFKC", word).split()))).casefold()
+    return letters.removesuffix(".") if letters[-2:-1].isalpha() else letters
 
 
 def _clash(labels: dict[Label, Place], pair: tuple[Label, Label], problem: str) -> FormatError:

@@ -1,9 +1,13 @@
-"""The files that a build keeps beside its Arrow data: its counts, notes and tokenizer."""
+"""The files that a build keeps beside its Arrow data: its counts, notes, file sizes and tokenizer."""
 
 import json
+import shutil
 import uuid
 from collections import Counter
 from pathlib import Path
+
+from datasets.config import DATASET_INFO_FILENAME
+from datasets.utils._filelock import FileLock
 
 from loading_scripts.text.encoder import Encoder
 from loading_scripts.text.tokenizers import save_exactly
@@ -31,9 +35,25 @@ def sum_tallies(folder: str) -> dict[str, int]:
 
 
 def write(folder: str, counts: Counts, notes: list[str], encoder: Encoder | None) -> None:
-    Path(folder, RECORD).write_text(json.dumps({"counts": counts, "notes": notes}))
     if encoder:
         save_exactly(encoder.tokenizer, Path(folder, TOKENIZER))
+    sizes = {str(path.relative_to(folder)): path.stat().st_size for path in Path(folder).rglob("*") if path.is_file()}
+    Path(folder, RECORD).write_text(json.dumps({"counts": counts, "notes": notes, "sizes": sizes}))
+
+
+def clear_unless_whole(folder: str) -> None:
+    """Remove what a killed build left, and a finished one of which a file has since been cut or deleted."""
+    Path(folder).parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}_builder.lock"):  # The one that `datasets` builds under.
+        shutil.rmtree(f"{folder}.incomplete", ignore_errors=True)
+        try:
+            json.loads(Path(folder, DATASET_INFO_FILENAME).read_bytes())
+            sizes = json.loads(Path(folder, RECORD).read_bytes())["sizes"]
+            whole = all(Path(folder, name).stat().st_size == size for name, size in sizes.items())
+        except (FileNotFoundError, ValueError):
+            whole = False
+        if not whole:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def read(folder: str) -> tuple[Counts, list[str], Path | None]:

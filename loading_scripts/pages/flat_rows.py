@@ -7,6 +7,7 @@ import simdjson
 
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import Place, Shard
+from loading_scripts.core.limits import LARGEST_ID
 from loading_scripts.core.readers.json_files import parse_object
 from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row
 
@@ -23,7 +24,6 @@ KEYS = (
     "node_num",
     "position",
 )
-LARGEST_ID = 2**31 - 1
 REWRITE = "Fix the row, or write it again."
 
 Lists = dict[str, np.ndarray]

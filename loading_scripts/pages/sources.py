@@ -9,12 +9,12 @@ from typing import Any
 from loading_scripts.core.discovery import PAGE_SUFFIXES
 from loading_scripts.core.errors import FormatError, listed, printable, shown
 from loading_scripts.core.files import DataFile, Place, Shard
+from loading_scripts.core.limits import LARGEST_RECORD, TOO_LARGE
 from loading_scripts.core.readers import DelimitedOptions, Reader, open_reader
 from loading_scripts.core.report import SKIPPED
 from loading_scripts.pages.decoding import BadPage, decode_page
 from loading_scripts.pages.outline import Outline, outline_of
 
-LARGEST_PAGE = 1 << 26
 KEYS = ("html", "id")
 
 
@@ -83,12 +83,12 @@ class PageReader:
 def _text(content: object, encoding: str | None, counts: Counter[str]) -> str:
     if isinstance(content, DataFile):
         with content.open() as raw:
-            content = raw.read(LARGEST_PAGE + 1)
+            content = raw.read(LARGEST_RECORD + 1)
     if not isinstance(content, str | bytes):
         found = "null or missing" if content is None else f"{shown(content)}, not text"
         raise BadPage(f"'html' is {found}. Store the page as a string.")
-    if len(content) > LARGEST_PAGE:
-        raise BadPage(f"the page is larger than the limit of {LARGEST_PAGE >> 20} MiB. Divide it.")
+    if len(content) > LARGEST_RECORD:
+        raise BadPage(f"the page is {TOO_LARGE}. Divide it.")
     if isinstance(content, str):
         return content
     text, replaced = decode_page(content, encoding)

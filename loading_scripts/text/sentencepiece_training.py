@@ -3,12 +3,15 @@
 import io
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import xxhash
+from datasets import config
 from datasets.utils._filelock import FileLock
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+from loading_scripts.core.atomic import replacing
 
 MODEL_TYPES = ("bpe", "unigram", "char", "word")
 MOST_LINES = 1_000_000
@@ -26,12 +29,11 @@ def ensure_model(
     """Train the model if it does not exist, reading `texts` only then. It is written whole or not at all."""
     path = Path(where).expanduser().absolute()
     if not path.exists() and vocab_size:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{path}.lock"), tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        with FileLock(Path(config.HF_DATASETS_CACHE, f"sentencepiece-{xxhash.xxh3_64_hexdigest(bytes(path))}.lock")):
             if not path.exists():
-                draft = Path(folder, path.name)
-                draft.write_bytes(_train(texts, vocab_size, model_type or "bpe"))
-                draft.replace(path)
+                model = _train(texts, vocab_size, model_type or "bpe")
+                with replacing(path) as draft:
+                    draft.write_bytes(model)
     if path.exists():
         _check(path, {"vocab_size": vocab_size, "model_type": model_type})
 

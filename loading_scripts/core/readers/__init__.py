@@ -21,7 +21,7 @@ def open_reader(file: DataFile, keys: Sequence[str], options: DelimitedOptions) 
         if file.suffix == ".parquet" or (file.suffix not in SUFFIXES and raw.read(4) == b"PAR1"):
             return ParquetReader()
     if file.suffix not in (".csv", ".tsv"):
-        with Shard(file).text() as stream:
+        with Shard(file).text(by_line=False) as stream:
             head = "".join(stream.read(4096).split())
         if head.startswith("[" if file.suffix in JSON_SUFFIXES else '[{"'):
             return JsonArrayReader()

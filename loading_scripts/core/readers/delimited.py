@@ -10,7 +10,8 @@ from typing import TextIO
 
 from loading_scripts.core.errors import FormatError, listed
 from loading_scripts.core.files import BLOCK_SIZE, DataFile, Place, Shard
-from loading_scripts.core.readers.dialect import LONGEST_CELL, Dialect, rows_with_lines
+from loading_scripts.core.limits import TOO_LARGE
+from loading_scripts.core.readers.dialect import Dialect, rows_with_lines
 from loading_scripts.core.readers.records import Reader, Records, matches, twice
 from loading_scripts.core.readers.regular_csv import regular_table
 
@@ -96,7 +97,7 @@ class DelimitedReader(Reader):
 
 def _quoting_error(place: Place, error: csv.Error) -> FormatError:
     if "field limit" in str(error):
-        cause = f"a cell is longer than the limit of {LONGEST_CELL:,} characters, or its quote never closes"
+        cause = f"a cell is {TOO_LARGE}, or its quote never closes"
     elif "end of data" in str(error):
         cause = "a quote opens in this row and never closes"
     else:

@@ -10,11 +10,11 @@ from typing import Any
 
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import BLOCK_SIZE, DataFile, Shard
+from loading_scripts.core.limits import LARGEST_RECORD
 from loading_scripts.core.readers.records import folded, matches
 
 HEADER_WITHIN = 50
 """The header must be among this many lines that are not blank."""
-LONGEST_CELL = 1 << 27
 EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]*', re.IGNORECASE)
 
 
@@ -36,7 +36,7 @@ class Dialect:
     quoted: bool = True
 
     def reader(self, lines: Iterable[str]) -> Any:
-        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+        csv.field_size_limit(max(csv.field_size_limit(), LARGEST_RECORD))
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=self.delim, quoting=quoting, strict=True)
 

@@ -8,7 +8,8 @@ from typing import Any, TextIO
 
 from loading_scripts.core.errors import FormatError, shown
 from loading_scripts.core.files import BLOCK_SIZE, DataFile, Place, Shard
-from loading_scripts.core.readers.nested import Twice, from_dicts
+from loading_scripts.core.limits import DEEPEST_JSON, LARGEST_RECORD, TOO_LARGE
+from loading_scripts.core.readers.nested import Twice, depth_of, from_dicts
 from loading_scripts.core.readers.records import Reader, Records
 
 SPACE = re.compile(r"[ \t\r\n]*")
@@ -28,6 +29,7 @@ def parse_object(line: str, place: Place) -> dict[str, Any]:
     """One line of JSON Lines."""
     try:
         record = DECODER.decode(line)
+        _check_depth(record, line, 0, len(line))
     except (ValueError, RecursionError) as error:
         raise _syntax_error(place, error, "Each line must be one whole JSON object.") from None
     if not isinstance(record, dict):
@@ -35,9 +37,19 @@ def parse_object(line: str, place: Place) -> dict[str, Any]:
     return record
 
 
+def _check_depth(record: object, text: str, start: int, end: int) -> None:
+    """Make the limit ours, and not a matter of how much stack Python has left."""
+    many_brackets = (
+        end - start > DEEPEST_JSON and text.count("[", start, end) + text.count("{", start, end) > DEEPEST_JSON
+    )
+    if many_brackets and depth_of([record]) > DEEPEST_JSON:
+        raise RecursionError
+
+
 def _syntax_error(place: Place, error: Exception, advice: str) -> FormatError:
     if not isinstance(error, json.JSONDecodeError):
-        cause = "is nested too deeply" if isinstance(error, RecursionError) else "holds a number that is too long"
+        deep = f"is nested too deeply; the limit is {DEEPEST_JSON} levels"
+        cause = deep if isinstance(error, RecursionError) else "holds a number that is too long"
     elif error.doc.strip() == "{":
         cause = "object is spread over several lines"
     elif error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip():
@@ -66,7 +78,7 @@ class JsonLinesReader(Reader):
 class JsonArrayReader(Reader):
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         done = 0
-        with shard.text() as stream:
+        with shard.text(by_line=False) as stream:
             for dicts in _ArrayScanner(shard, stream).blocks():
                 numbers = range(done + 1, done + len(dicts) + 1)
                 for number, record in zip(numbers, dicts, strict=True):
@@ -101,7 +113,9 @@ class _ArrayScanner:
         self._peek()
         while True:
             try:
-                item, self.at = DECODER.raw_decode(self.text, self.at)
+                item, end = DECODER.raw_decode(self.text, self.at)
+                _check_depth(item, self.text, self.at, end)
+                self.at = end
                 return item
             except json.JSONDecodeError as error:
                 at_the_edge = error.msg.startswith("Unterminated") or len(self.text) - error.pos < 16
@@ -124,13 +138,18 @@ class _ArrayScanner:
         return char
 
     def _slide(self) -> bool:
+        if (pending := len(self.text) - self.at) > LARGEST_RECORD:
+            raise FormatError(f"{self._place(self.at)}: the record is {TOO_LARGE}, or it never ends. Divide it.")
         # Doubling keeps the time for one huge record linear.
-        if not (more := self.stream.read(max(BLOCK_SIZE, len(self.text) - self.at))):
+        if not (more := self.stream.read(max(BLOCK_SIZE, min(pending, LARGEST_RECORD - pending)))):
             return False
         self.lines_before += self.text.count("\n", 0, self.at)
         self.text, self.at, self.slides = self.text[self.at :] + more, 0, self.slides + 1
         return True
 
     def _error(self, error: Exception) -> FormatError:
-        line = self.lines_before + self.text.count("\n", 0, getattr(error, "pos", self.at)) + 1
-        return _syntax_error(Place(self.shard, line), error, "The file must be one array of JSON objects.")
+        place = self._place(getattr(error, "pos", self.at))
+        return _syntax_error(place, error, "The file must be one array of JSON objects.")
+
+    def _place(self, at: int) -> Place:
+        return Place(self.shard, self.lines_before + self.text.count("\n", 0, at) + 1)

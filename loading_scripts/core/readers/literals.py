@@ -18,6 +18,8 @@ TO_JSON = [
     (re.compile(rb"([\[,]\s*)\+(?=\d)"), rb"\1"),  # +1
     (re.compile(rb"(?<=[\d\]])\s*,(?=\s*\])"), b""),  # A trailing comma.
 ]
+PADDING = ",; \t\n"
+"""A spreadsheet fills a line up with empty cells."""
 NOT_FINITE = re.compile(r"\b(nan|inf|infinity)\b|e\+?\d{3}", re.IGNORECASE)
 
 
@@ -27,7 +29,7 @@ class BadLine(Exception):
 
 def parse_literal(parser: simdjson.Parser, line: str) -> tuple[Any, int]:
     """The line's outer list, and how many lists it holds in all."""
-    data = line.strip().strip('"').encode().translate(SQUARE)  # A CSV writer puts the line in quotes.
+    data = line.strip().rstrip(PADDING).strip('"').encode().translate(SQUARE)  # A CSV writer quotes the line.
     try:
         try:
             value = parser.parse(data)
@@ -80,7 +82,7 @@ def paired_lines(shard: Shard) -> Iterator[tuple[int, str, str]]:
     assert shard.partner
     pair = shard, shard.partner
     for number, lines in enumerate(zip_longest(*map(_lines, pair), fillvalue="\n"), 1):
-        blank = [line.isspace() for line in lines]
+        blank = [not line.rstrip(PADDING) for line in lines]
         if not any(blank):
             yield number, lines[0], lines[1]
         elif not all(blank):

@@ -30,6 +30,15 @@ def from_dicts(
     return records
 
 
+def depth_of(values: list[Any]) -> int:
+    """How many levels of lists and objects the deepest of the values has."""
+    depth = 0
+    while values := [value for value in values if isinstance(value, list | dict)]:
+        values = [item for value in values for item in (value.values() if isinstance(value, dict) else value)]
+        depth += 1
+    return depth
+
+
 def _look_up(record: Any, key: str) -> Any:
     if record is None or isinstance(record, Twice):
         return record

@@ -1,0 +1,18 @@
+"""The limits on input. docs/files.md states them."""
+
+LARGEST_RECORD = 64 << 20
+"""Bytes of a line, record or page, after decompression."""
+
+TOO_LARGE = f"larger than the limit of {LARGEST_RECORD >> 20} MiB"
+
+DEEPEST_JSON = 200
+
+DEEPEST_KEPT = 32
+"""Arrow's files hold 64 levels."""
+
+MOST_OPEN_TAGS = 5_000
+"""An HTML parser's time grows with the square of the nesting. Browsers stop at 512."""
+
+MAX_CLASSES = 100_000
+
+LARGEST_ID = 2**31 - 1

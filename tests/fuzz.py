@@ -1,0 +1,150 @@
+"""Fuzzes padloom's own parsers: `python -m tests.fuzz PARSER [libFuzzer's flags]`.
+
+Any bytes must give rows that fit the features, or a `FormatError`. The first byte picks the options.
+"""
+
+import functools
+import json
+import sys
+import tempfile
+from collections import Counter
+from contextlib import nullcontext, suppress
+from pathlib import Path
+
+with __import__("atheris").instrument_imports(["loading_scripts"]) if __name__ == "__main__" else nullcontext():
+    from loading_scripts.core.errors import FormatError
+    from loading_scripts.core.files import DataFile, Shard
+    from loading_scripts.hbert import HBert
+    from loading_scripts.pages.sources import PageReader
+    from loading_scripts.sentiment import Sentiment
+    from loading_scripts.vectors import Vectors
+
+from datasets.table import table_cast
+from fsspec.implementations.memory import MemoryFileSystem
+
+from padloom.demo import SAMPLES
+from padloom.hbert_jsonl import flat_row
+
+CACHE = tempfile.TemporaryDirectory()
+
+
+@functools.cache
+def builder(kind, **options):
+    return kind(cache_dir=CACHE.name, **options)
+
+
+def shard(name, data, encoding=None):
+    fs = MemoryFileSystem()
+    fs.pipe_file(f"/fuzz/{name}", data)
+    return Shard(DataFile(fs, f"/fuzz/{name}", name, encoding))
+
+
+def rows_of(made, whole):
+    """The rows of a shard, which must be the same when it is divided among processes."""
+    with suppress(FormatError):
+        made.survey([whole], streaming=False)
+        made.info.features = made._info().features
+        schema = made.info.features.arrow_schema
+        rows = [row for table in made.tables(whole, Counter()) for row in table_cast(table, schema).to_pylist()]
+        parts = made.divide(whole, 16) if whole.file.divisible else [whole]
+        try:
+            again = [
+                row for table in made.all_tables(parts, Counter()) for row in table_cast(table, schema).to_pylist()
+            ]
+        except FormatError as error:
+            raise AssertionError("Only the divided file is refused.") from error
+        assert repr(again) == repr(rows)
+        return rows
+    return []
+
+
+def records(names, choice, data):
+    options = [
+        {},
+        {"keep_columns": ("id",), "unlabelled": "keep"},
+        {"column_names": ("sentence", "label"), "label_type": "float", "unlabelled": "drop"},
+        {"text_key": "a.b", "text_pair_key": "sentence", "label_key": None},
+    ][choice % 4]
+    made = builder(Sentiment, tokenizer=None, **options)
+    made._readers.clear()
+    return rows_of(made, shard(names[choice >> 2 & 1], data, "utf-16" if choice >> 3 == 31 else None))
+
+
+def vectors(choice, data):
+    made = builder(Vectors, **({"mode": "classification", "num_classes": 3} if choice % 2 else {}))
+    inputs, _, outputs = data.partition(b"|")
+    made.widths = None
+    return rows_of(made, Shard(shard("in.csv", inputs).file, partner=shard("out.csv", outputs)))
+
+
+def rows(choice, data):
+    return rows_of(builder(HBert, max_seq_len=2, max_node_len=3), shard("rows", data))
+
+
+def pages(choice, data):
+    """Rows made from a page must also pass the checks of rows that are read from a file."""
+    limits = {"max_seq_len": (2, 9)[choice & 1], "max_node_len": (3, 5)[choice >> 1 & 1]}
+    shape = {"max_layers": (1, 2, 3, 5)[choice >> 2 & 3], "max_leaves": (1, 6)[choice >> 4 & 1]}
+    made = builder(HBert, config_name="html", tokenizer=SAMPLES / "tokenizer", **limits, **shape)
+    page = shard("a.html", data)
+    made._pages = PageReader({page.file: "a.html"}, skip_bad=False)
+    with suppress(FormatError):
+        found = [row for table in made.tables(page, Counter()) for row in table.to_pylist()]
+        lines = "\n".join(json.dumps(flat_row(row, limits["max_seq_len"], 0)) for row in found)
+        assert len(rows_of(builder(HBert, **limits), shard("rows", lines.encode()))) == len(found)
+        assert all(sum(row["seq_num"]) <= shape["max_leaves"] for row in found)
+        return found
+    return []
+
+
+ROW = (
+    b'{"text_tokens_idx":[2,7],"inputs_type_idx":[0,0],"text_labels":[-100,7],"node_tokens_idx":[2,5,0],'
+    b'"node_labels":[-100,-100,-100],"waiting_mask":[0,0,1],"text_layer_index":[2],"node_layer_index":[1],'
+    b'"text_num":[0,1],"node_num":[1,0],"position":[0,0]}\n'
+)
+RECORD = b'{"sentence": "a\\u00e9", "label": 1.5, "id": [{"x": null}, {"x": 2}], "a": {"b": "c"}}'
+PARSERS = {
+    "delimited": (
+        functools.partial(records, ("a.csv", "a.tsv")),
+        [
+            b'\0sentence,label\n"a,""b""\nc",1\r\nd,0\n',
+            b'\5Title\nid\tsentence\tlabel\n1\t"a\tx\n',
+            b"\2sep=;\na;0,5\n",
+        ],
+    ),
+    "json": (
+        functools.partial(records, ("a.json", "a")),
+        [
+            b"\1" + RECORD + b"\n" + RECORD,
+            b"\7[" + RECORD + b",\n" + RECORD + b"]",
+            b'\0{"sentence": "", "label": "x"}',
+        ],
+    ),
+    "vectors": (
+        vectors,
+        [b"\0[[1, 2.], (.5, -3e2)]\n[[1, 2]]|[[+1,]]\n[[0]]", b'\1"[[1]]"\n|([[1.5], [2]], [0, 2])\n'],
+    ),
+    "rows": (rows, [b"\0" + ROW, b"\0" + ROW * 2]),
+    "pages": (
+        pages,
+        [b"\x1f" + (SAMPLES / "hbert/lamp.html").read_bytes(), b"\x1b<meta charset=gbk><p>a<b>\xb0\xa1<li>c"],
+    ),
+}
+"""For each parser, how to run it, and inputs that give rows, to start from."""
+
+
+def run(parser, data):
+    return PARSERS[parser][0](data[0], data[1:]) if data else []
+
+
+if __name__ == "__main__":
+    import atheris
+
+    parser, *flags = sys.argv[1:]
+    corpus = Path("build/fuzz", parser)
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(PARSERS[parser][1]):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    arguments = [sys.argv[0], str(corpus), f"-artifact_prefix={corpus}-", "-max_len=1024", "-timeout=20", *flags]
+    atheris.Setup([*arguments, "-rss_limit_mb=4096"], functools.partial(run, parser))
+    atheris.Fuzz()
