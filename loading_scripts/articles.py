@@ -17,6 +17,7 @@ from loading_scripts.core.discovery import SPLITS
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import DataFile, Shard
 from loading_scripts.core.layouts import Partition, partitions
+from loading_scripts.core.origins import with_origins
 from loading_scripts.core.readers import Records
 from loading_scripts.core.readers.parquet import ParquetReader
 from loading_scripts.text.article_rows import Frame
@@ -97,19 +98,22 @@ class Articles(FileBuilder):
     def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
         topic = self._topic_of[shard.file]
         for records in ParquetReader().read(shard, ["paragraph"]):
-            articles = [sentences for sentences in _paragraphs(records) if any(map(str.strip, sentences))]
+            paragraphs = zip(records.numbers, _paragraphs(records), strict=True)
+            articles = {number: sentences for number, sentences in paragraphs if any(map(str.strip, sentences))}
             counts["read"] += len(records)
             counts["left out as empty"] += len(records) - len(articles)
             if not articles:
                 continue
-            rows = pa.array(articles, pa.list_(pa.string()))
+            rows, numbers = pa.array(articles.values(), pa.list_(pa.string())), np.array(list(articles))
             if self.encoder:
                 (topic_ids,) = self.encoder.encode(pa.array([topic]), add_special_tokens=False).input_ids.to_pylist()
                 sentences = self.encoder.encode(rows.values, add_special_tokens=False).input_ids
-                sizes, first_only = list(map(len, articles)), self.config.overflow == "drop"
+                sizes, first_only = list(map(len, articles.values())), self.config.overflow == "drop"
                 frame = Frame.of(self.encoder.tokenizer, topic_ids)
-                rows = frame.rows(sentences, sizes, self.config.max_length, first_only, counts)
-            yield pa.table([np.full(len(rows), self._topics.index(topic)), rows], names=list(self.info.features))
+                rows, row_counts = frame.rows(sentences, sizes, self.config.max_length, first_only, counts)
+                numbers = numbers.repeat(row_counts)
+            table = pa.table([np.full(len(rows), self._topics.index(topic)), rows], names=list(self.info.features))
+            yield with_origins(table, numbers, records.unit)
 
 
 def _paragraphs(records: Records) -> Iterator[list[str]]:

@@ -12,6 +12,7 @@ from loading_scripts.core.builder import FileBuilder
 from loading_scripts.core.config import FileConfig, check_choice, whole_number
 from loading_scripts.core.discovery import PAGE_SUFFIXES, Finder
 from loading_scripts.core.files import Shard
+from loading_scripts.core.origins import with_origins
 from loading_scripts.pages.flat_rows import read_flat_rows
 from loading_scripts.pages.page_rows import RowMaker
 from loading_scripts.pages.rows import to_table
@@ -149,4 +150,4 @@ class HBert(FileBuilder):
         for shard in shards:
             for rows in read_flat_rows(shard, config.max_seq_len, config.max_node_len, config.pad_token_id):
                 counts["read"] += len(rows)
-                yield to_table(rows, config.max_node_len)
+                yield with_origins(to_table(list(rows.values()), config.max_node_len), list(rows))

@@ -18,6 +18,7 @@ from loading_scripts.core.files import DataFile, Shard
 from loading_scripts.core.kept_columns import KeptColumns
 from loading_scripts.core.label_columns import LabelColumns
 from loading_scripts.core.labels import LabelRules
+from loading_scripts.core.origins import with_origins
 from loading_scripts.core.readers import SUFFIXES, DelimitedOptions, Reader, Records, open_reader
 from loading_scripts.text.encoder import Encoder
 from loading_scripts.text.tokenizers import TokenizerSpec
@@ -175,7 +176,8 @@ class Sentence(FileBuilder):
                     records, columns["label"] = records.where(labels.is_valid().to_pylist()), labels.drop_null()
             if records:
                 columns |= self._text_columns(records, keys, counts) | self.kept.arrays(records)
-                yield pa.table({name: columns[name] for name in self.info.features})
+                table = pa.table({name: columns[name] for name in self.info.features})
+                yield with_origins(table, records.numbers, records.unit)
 
     def _text_columns(self, records: Records, keys: Keys, counts: Counter[str]) -> dict[str, pa.Array]:
         columns = {"sentence": records.texts(keys.text, "text_key")}

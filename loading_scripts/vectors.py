@@ -17,6 +17,7 @@ from loading_scripts.core.files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.core.labels import LARGEST_FLOAT
 from loading_scripts.core.layouts import paired_files
 from loading_scripts.core.limits import LARGEST_ID
+from loading_scripts.core.origins import with_origins
 from loading_scripts.core.readers import literals
 from loading_scripts.core.readers.literals import BadLine
 
@@ -75,15 +76,16 @@ class Vectors(FileBuilder):
         return literals.cut_pair(shard, step)
 
     def survey(self, shards: list[Shard], *, streaming: bool) -> None:
-        first = next((row for shard in shards for row in self._rows(shard)), {})
+        first = next((row for shard in shards for _, row in self._rows(shard)), {})
         self.widths = {name: values.shape[1] for name, values in first.items() if values.ndim == 2}
 
     def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
-        for rows in batched(self._rows(shard), lambda row: sum(part.nbytes for part in row.values()), BLOCK_SIZE):
+        for block in batched(self._rows(shard), lambda row: sum(part.nbytes for part in row[1].values()), BLOCK_SIZE):
+            numbers, rows = zip(*block, strict=True)
             counts["read"] += len(rows)
-            yield _table(rows, self.info.features)
+            yield with_origins(_table(rows, self.info.features), numbers)
 
-    def _rows(self, shard: Shard) -> Iterator[Row]:
+    def _rows(self, shard: Shard) -> Iterator[tuple[int, Row]]:
         assert shard.partner
         parser = simdjson.Parser()
         for number, input_line, output_line in literals.paired_lines(shard):
@@ -97,7 +99,7 @@ class Vectors(FileBuilder):
                     row["labels"] = self._vectors(parser, output_line, "labels")
             except BadLine as problem:
                 raise FormatError(f"{Place(source, number)}: {problem}") from None
-            yield row
+            yield number, row
 
     def _vectors(self, parser: simdjson.Parser, line: str, name: str) -> np.ndarray:
         array, list_count = literals.parse_literal(parser, line)
@@ -127,7 +129,7 @@ class Vectors(FileBuilder):
         return matrix
 
 
-def _table(rows: list[Row], features: Features) -> pa.Table:
+def _table(rows: tuple[Row, ...], features: Features) -> pa.Table:
     columns = {}
     for name in features:
         values = np.concatenate([row[name] for row in rows])

@@ -8,19 +8,29 @@ if TYPE_CHECKING:
     from loading_scripts.pages.tags import add_html_tags
     from loading_scripts.text.tokenizers import load_tokenizer
     from padloom.builds import report, tokenizer_of
+    from padloom.checks import check
     from padloom.fast_dataset import with_fast_fetch
     from padloom.hbert_jsonl import write_hbert_jsonl
+    from padloom.inspection import inspect
     from padloom.lanes import Lanes
+    from padloom.loaders import make_loaders
     from padloom.loading import load_dataset
     from padloom.packing import pack
+    from padloom.sharing.folder import export
+    from padloom.sharing.hub import publish
 
 __all__ = [
     "FormatError",
     "Lanes",
     "add_html_tags",
+    "check",
+    "export",
+    "inspect",
     "load_dataset",
     "load_tokenizer",
+    "make_loaders",
     "pack",
+    "publish",
     "report",
     "tokenizer_of",
     "with_fast_fetch",
@@ -33,6 +43,11 @@ _HOMES = {
     "Lanes": "padloom.lanes",
     "add_html_tags": "loading_scripts.pages.tags",
     "write_hbert_jsonl": "padloom.hbert_jsonl",
+    "check": "padloom.checks",
+    "export": "padloom.sharing.folder",
+    "publish": "padloom.sharing.hub",
+    "inspect": "padloom.inspection",
+    "make_loaders": "padloom.loaders",
     "pack": "padloom.packing",
     "load_dataset": "padloom.loading",
     "load_tokenizer": "loading_scripts.text.tokenizers",
@@ -43,6 +58,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "lightning":
+        return import_module("padloom.lightning")
     if name not in _HOMES:
         raise AttributeError(f"module 'padloom' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

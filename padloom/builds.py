@@ -11,20 +11,25 @@ from loading_scripts.text.tokenizers import Tokenizer, load_exactly
 
 def report(dataset: Any) -> Report:
     """The files, options, and rows read, cut or left out in the load that a dataset, or a dict of them, came from."""
-    return copy.deepcopy(_build_of(dataset).report)
+    return copy.deepcopy(build_of(dataset).report)
 
 
 def tokenizer_of(dataset: Any) -> Tokenizer:
     """A copy of the tokenizer that made a dataset's ids."""
-    tokenizer = _build_of(dataset).tokenizer
+    tokenizer = build_of(dataset).tokenizer
     if tokenizer is None:
         raise ValueError("This dataset was loaded without a tokenizer. Use the one that made its files.")
     return load_exactly(tokenizer) if isinstance(tokenizer, Path) else copy.deepcopy(tokenizer)
 
 
-def _build_of(dataset: Any) -> Build:
+def build_of(dataset: Any) -> Build:
+    if (build := find_build(dataset)) is None:
+        raise ValueError("This dataset does not come from one load of a padloom format, so it has no record.")
+    return build
+
+
+def find_build(dataset: Any) -> Build | None:
     splits = dataset.values() if isinstance(dataset, Mapping) else [dataset]
     builds = [getattr(getattr(split, "info", None), "build", None) for split in splits]
-    if not builds or builds[0] is None or any(not b or b.report != builds[0].report for b in builds):
-        raise ValueError("This dataset does not come from one load of a padloom format, so it has no record.")
-    return builds[0]
+    first = builds[0] if builds else None
+    return first if first and all(build and build.report == first.report for build in builds) else None

@@ -1,12 +1,10 @@
 """`Lanes`: a corpus as parallel token streams, for language models that carry a state between batches."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from datasets import Dataset
 from torch.utils.data import IterableDataset, get_worker_info
 
@@ -14,6 +12,7 @@ from collators.lane_rows import Beat, LaneIds
 from loading_scripts.core.arrays import starts
 from loading_scripts.core.config import check_choice, whole_number
 from loading_scripts.text.tokenizers import TokenizerSpec, load_tokenizer
+from padloom import jobs
 from padloom.builds import tokenizer_of
 from padloom.documents import Documents
 from padloom.lane_plan import Lane, plan_lanes
@@ -59,19 +58,18 @@ class Lanes(IterableDataset):
         if not isinstance(dataset, Dataset) or dataset.format["type"] == "custom":
             raise ValueError('Lanes reads one cached split, such as ds["train"], without a transform.')
         check_choice("persist_state", persist_state, (0, 1, -1))
-        if world_size is None:
-            world_size = torch.distributed.get_world_size() if _in_a_job() else int(os.getenv("WORLD_SIZE", 1))
+        world_size = jobs.world_size() if world_size is None else world_size
         self.batch_size = whole_number("batch_size", batch_size)
         self.world_size = whole_number("world_size", world_size)
         check_choice("rank", rank, (None, *range(self.world_size)))
         self.seq_length = seq_length if seq_length < 0 else whole_number("seq_length", seq_length)
         self.persist_state, self.shuffle, self.rank = persist_state, shuffle, rank
         self.seed = whole_number("seed", seed, minimum=0)
-        self._dataset = dataset.with_format(None)
+        self.dataset = dataset.with_format(None)
         self._separator = _separator_ids(separator, dataset, tokenizer)
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
 
-        self._lengths = Documents(self._dataset, self._separator).lengths()
+        self._lengths = Documents(self.dataset, self._separator).lengths()
         fair_share = max(len(dataset) // (batch_size * world_size), 1)
         self._shard_size = min(whole_number("samples_per_shard", samples_per_shard), fair_share)
         order = np.random.default_rng(seed).permutation(len(dataset)) if shuffle else np.arange(len(dataset))
@@ -90,7 +88,7 @@ class Lanes(IterableDataset):
         return vars(self) | {"rank": self._own_rank()}
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
-        documents, rng = Documents(self._dataset, self._separator), np.random.default_rng([self.seed, int(self._epoch)])
+        documents, rng = Documents(self.dataset, self._separator), np.random.default_rng([self.seed, int(self._epoch)])
         ranks = []
         for lanes in self._plan:
             if self.shuffle:
@@ -114,10 +112,8 @@ class Lanes(IterableDataset):
                     yield {"input_ids": ids, "reset_mask": resets}
 
     def _own_rank(self) -> int | None:
-        """Accelerate, and so Trainer, deals out the batches of all processes itself."""
-        if self.rank is None and self.world_size > 1 and _in_a_job() and not PartialState._shared_state:
-            return torch.distributed.get_rank()
-        return self.rank
+        rank, ranks = jobs.own_share()
+        return rank if self.rank is None and min(ranks, self.world_size) > 1 else self.rank
 
     def _rows(self, lane: Lane, documents: Documents) -> Iterator[tuple[LaneIds, np.ndarray]]:
         """A lane's ids and reset mask for each step of the epoch."""
@@ -147,10 +143,6 @@ class Lanes(IterableDataset):
             for start, end in zip((firsts[window] - low).tolist(), (lasts[window] - low).tolist(), strict=True):
                 yield ids[start:end], mask[start:end]
         yield from nothing(self._steps - lane.first_step - lane.steps)
-
-
-def _in_a_job() -> bool:
-    return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
 def _separator_ids(separator: str | Sequence[int] | None, dataset: Dataset, spec: TokenizerSpec | None) -> list[int]:

@@ -12,6 +12,7 @@ from loading_scripts.core.discovery import DataFiles, Pattern
 from loading_scripts.core.labels import without_null_label
 from padloom import formats, scripts
 from padloom.fast_dataset import with_fast_fetch
+from padloom.sharing.reopen import reopened
 
 
 def load_dataset(
@@ -52,7 +53,7 @@ def load_dataset(
     if format_name is None and not path.endswith(".py"):
         reading = {"split": split, "streaming": streaming, "num_proc": num_proc, "download_mode": download_mode}
         loaded = datasets.load_dataset(path, name, trust_remote_code=False, **reading, **options)
-        return with_fast_fetch(_as_built(loaded))
+        return with_fast_fetch(_as_built(reopened(loaded, path, options)))
 
     in_memory = bool(options.pop("keep_in_memory", False))
     checks = options.pop("verification_mode", None)

@@ -50,6 +50,14 @@ def mbert():
     return padloom.add_html_tags(padloom.load_tokenizer("google-bert/bert-base-multilingual-cased"))
 
 
+@pytest.fixture(scope="session")
+def python3(pytestconfig):
+    """The interpreter of the environment with datasets 3.6.0."""
+    if not (path := os.environ.get("PADLOOM_DATASETS3_PYTHON")):
+        pytest.skip("PADLOOM_DATASETS3_PYTHON is not set; `make test` sets it")
+    return Path(pytestconfig.invocation_params.dir, path)
+
+
 @pytest.fixture
 def tiny():
     return padloom.load_tokenizer(SAMPLES / "tokenizer")

@@ -14,6 +14,7 @@ from pathlib import Path
 with __import__("atheris").instrument_imports(["loading_scripts"]) if __name__ == "__main__" else nullcontext():
     from loading_scripts.core.errors import FormatError
     from loading_scripts.core.files import DataFile, Shard
+    from loading_scripts.core.origins import without_origins
     from loading_scripts.hbert import HBert
     from loading_scripts.pages.sources import PageReader
     from loading_scripts.sentiment import Sentiment
@@ -45,11 +46,17 @@ def rows_of(made, whole):
         made.survey([whole], streaming=False)
         made.info.features = made._info().features
         schema = made.info.features.arrow_schema
-        rows = [row for table in made.tables(whole, Counter()) for row in table_cast(table, schema).to_pylist()]
+        rows = [
+            row
+            for table in made.tables(whole, Counter())
+            for row in table_cast(without_origins(table), schema).to_pylist()
+        ]
         parts = made.divide(whole, 16) if whole.file.divisible else [whole]
         try:
             again = [
-                row for table in made.all_tables(parts, Counter()) for row in table_cast(table, schema).to_pylist()
+                row
+                for table in made.all_tables(parts, Counter())
+                for row in table_cast(without_origins(table), schema).to_pylist()
             ]
         except FormatError as error:
             raise AssertionError("Only the divided file is refused.") from error

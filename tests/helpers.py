@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import padloom
+from padloom.demo import SAMPLES
 
 ROOT = Path(__file__).parents[1]
 
@@ -69,3 +70,14 @@ def parquet(records):
     out = io.BytesIO()
     pq.write_table(pa.Table.from_pylist(records), out)
     return out.getvalue()
+
+
+def sample(name, **options):
+    """A format's sample, with an unlabelled split and fixed-width lists among them."""
+    own = {"hbert": {"name": "html", "max_seq_len": 32}, "sentiment": {"split_ratios": "0.8"}}.get(name, {})
+    tokenizer = {} if name in ("sentiment", "vectors") else {"tokenizer": SAMPLES / "tokenizer"}
+    return padloom.load_dataset(name, data_dir=SAMPLES / name, **own | tokenizer | options)
+
+
+def rows_of(splits):
+    return {name: list(split) for name, split in splits.items()}

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import socket
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ REPO = r"(?P<repo>[^/]+(?:/[^/]+?)?)"
 class Repo:
     private: bool
     files: dict = field(default_factory=dict)
+    commits: int = 0
 
     @property
     def sha(self):
@@ -35,7 +37,13 @@ class Repo:
 class Handler(BaseHTTPRequestHandler):
     def route(self):
         self.url = urlsplit(self.path)
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        size = int(self.headers.get("Content-Length", 0))
+        if self.command == "PUT" and self.server.cuts_uploads:
+            self.rfile.read(size // 2)
+            return self.connection.shutdown(socket.SHUT_RDWR)
+        self.body = self.rfile.read(size)
+        if self.command == "POST" and self.headers["Authorization"] not in (None, f"Bearer {TOKEN}"):
+            return self.reply({"error": "Invalid credentials in Authorization header"}, 401)
         for methods, pattern, action in ROUTES:
             if self.command in methods and (match := re.fullmatch(pattern, unquote(self.url.path))):
                 found = match.groupdict()
@@ -101,6 +109,10 @@ class Handler(BaseHTTPRequestHandler):
         self.reply({})
 
     def commit(self):
+        if self.server.busy_for:
+            self.server.busy_for -= 1
+            return self.reply({"error": "Too many requests"}, 429, Retry_After=0)
+        self.repo.commits += 1
         for line in map(json.loads, self.body.splitlines()):
             value = line["value"]
             if line["key"] == "file":
@@ -110,7 +122,7 @@ class Handler(BaseHTTPRequestHandler):
             elif line["key"] == "deletedFile":
                 del self.repo.files[value["path"]]
         url = f"{self.server.url}/datasets/{self.repo_id}/commit/{self.repo.sha}"
-        self.reply({"commitUrl": url, "commitOid": self.repo.sha})
+        return self.reply({"commitUrl": url, "commitOid": self.repo.sha})
 
     def resolve(self, path):
         if (data := self.repo.files.get(path)) is None:
@@ -138,9 +150,13 @@ ROUTES = [
 
 @contextmanager
 def stand_in_hub(home):
-    """Yields the server. A process with its `environment` talks to it alone, and keeps its files in `home`."""
+    """Yields the server. Set `cuts_uploads`, or `busy_for` a number of commits, for a fault.
+
+    A process with its `environment` talks to it alone, and keeps its files in `home`.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.repos, server.objects = {}, {}
+        server.cuts_uploads, server.busy_for = False, 0
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.environment = os.environ | {
             "HF_ENDPOINT": server.url,

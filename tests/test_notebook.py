@@ -1,35 +1,25 @@
-import json
-import subprocess
-import sys
+import os
 
 import nbformat
 from nbclient import NotebookClient
 
-import padloom
-from padloom.demo import SAMPLES
+from padloom.formats import BUILDERS
 from tests.helpers import ROOT
-from tests.hub import stand_in_hub
 
-LOAD_BACK = """
-import json, datasets, padloom
-datasets.config.USE_PARQUET_EXPORT = False  # It would ask the live Hub's dataset viewer.
-loads = [module.load_dataset("me/padloom-reviews") for module in (datasets, padloom)]
-print(json.dumps([{name: split.to_dict() for name, split in splits.items()} for splits in loads]))
-print(json.dumps(loads[0]["test"].features["label"].names))
-"""
+LEARNED = "assert steps[-1]['loss'] < steps[0]['loss']\n%reset -f"
 
 
-def test_the_quickstart_trains_and_its_push_loads_back(tmp_path):
-    notebook = nbformat.read(ROOT / "notebooks/quickstart.ipynb", as_version=4)
-    with stand_in_hub(tmp_path / "home") as hub:
-        NotebookClient(notebook, timeout=300).execute(env=hub.environment, cwd=str(tmp_path))
-        output = subprocess.check_output([sys.executable, "-c", LOAD_BACK], env=hub.environment, text=True)
-    (stock, ours), names = map(json.loads, output.splitlines())
+def test_each_format_has_a_notebook_that_trains_offline_and_plots(tmp_path):
+    """One kernel runs them all, as its imports take longer than the notebooks do."""
+    joined = nbformat.v4.new_notebook()
+    for name in BUILDERS:
+        notebook = nbformat.read(ROOT / f"notebooks/{name}.ipynb", as_version=4)
+        assert not any(cell.get("outputs") for cell in notebook.cells), "Outputs can hold a machine's paths."
+        joined.cells += [*notebook.cells, nbformat.v4.new_code_cell(LEARNED)]
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+    NotebookClient(joined, timeout=300, kernel_name="python3").execute(env=offline, cwd=str(tmp_path))
 
-    assert hub.repos["me/padloom-reviews"].private
-    (training,) = (cell for cell in notebook.cells if "trainer.train()" in cell.source)
-    assert float(training.outputs[-1].data["text/plain"]) < 0.69
-    built = padloom.load_dataset("sentence", data_dir=SAMPLES / "sentence", tokenizer=SAMPLES / "tokenizer")
-    assert ours == {name: split.to_dict() for name, split in built.items()}
-    assert stock == ours | {"test": ours["test"] | {"label": [None] * 8}}
-    assert names == ["negative", "positive"]
+    shown = [output.get("data", {}) for cell in joined.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in data for data in shown) == len(BUILDERS)
+    assert sum('class="padloom' in data.get("text/html", "") for data in shown) == len(BUILDERS)
+    assert (tmp_path / "reviews/README.md").exists()

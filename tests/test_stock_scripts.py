@@ -4,9 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
-
-import pytest
 
 import padloom
 from padloom.demo import SAMPLES
@@ -50,21 +47,14 @@ print(json.dumps(results))
 """
 
 
-@pytest.fixture
-def python(pytestconfig):
-    if not (path := os.environ.get("PADLOOM_DATASETS3_PYTHON")):
-        pytest.skip("PADLOOM_DATASETS3_PYTHON is not set; `make test-datasets3` sets it")
-    return Path(pytestconfig.invocation_params.dir, path)
-
-
-def test_every_script_gives_the_same_rows(python, tmp_path):
+def test_every_script_gives_the_same_rows(python3, tmp_path):
     shutil.copytree(SAMPLES, "samples")
     for name in BUILDERS:
         write(f"loading_scripts/{name}.py", (ROOT / f"loading_scripts/{name}.py").read_bytes())
     write("rows/a.jsonl", jsonl(random_row(seed) for seed in range(20)))
     write("cut.jsonl", jsonl([random_row(0)])[:99])
     environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
-    output = subprocess.check_output([python, "-c", PROGRAM, json.dumps(CALLS)], env=environment, text=True)
+    output = subprocess.check_output([python3, "-c", PROGRAM, json.dumps(CALLS)], env=environment, text=True)
     error, results = output.splitlines()
 
     assert error.startswith("cut.jsonl:1: the JSON ends too early")

@@ -32,6 +32,7 @@ from loading_scripts.core.discovery import DataFiles, Finder, Pattern
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import DataFile, Shard
 from loading_scripts.core.labels import without_null_label
+from loading_scripts.core.origins import without_origins
 from loading_scripts.core.report import Build, BuildInfo, Report, SplitReport, plain_option, warn_of_losses
 from loading_scripts.text.encoder import Encoder
 
@@ -55,6 +56,8 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     CONFIG_NAMES: ClassVar[Sequence[str]] = ("default",)
     SUFFIXES: ClassVar[Sequence[str] | None] = None
     """The extensions of the files to take from a folder; `None` takes all."""
+
+    _surveyed = False
 
     def __init__(self, *, data_files: DataFiles | None = None, data_dir: Pattern | None = None, **kwargs: Any) -> None:
         # The stock constructor never sees the files: it would look for them beside the script.
@@ -160,11 +163,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager: Any, num_proc: int = 1) -> list[SplitGenerator]:
         streaming = isinstance(dl_manager, StreamingDownloadManager)
-        splits = {split: self.shards(split) for split in self.files}
-        for file in self._all_files:
-            file.refuse_lfs_pointer()
-        self.survey(list(chain.from_iterable(splits.values())), streaming=streaming)
-        self.info.features = self._info().features
+        splits = self._survey_all(streaming=streaming)
         if streaming:
             splits = {split: shards for split, shards in splits.items() if self._has_rows(shards)}
             if not splits:
@@ -173,6 +172,14 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         elif num_proc > 1:
             splits = {split: self._divide(shards, num_proc) for split, shards in splits.items()}
         return [SplitGenerator(split, gen_kwargs={"shards": shards}) for split, shards in splits.items()]
+
+    def _survey_all(self, *, streaming: bool) -> dict[str, list[Shard]]:
+        splits = {split: self.shards(split) for split in self.files}
+        for file in self._all_files:
+            file.refuse_lfs_pointer()
+        self.survey(list(chain.from_iterable(splits.values())), streaming=streaming)
+        self.info.features, self._surveyed = self._info().features, True
+        return splits
 
     def _divide(self, shards: list[Shard], num_proc: int) -> list[Shard]:
         step = max(sum(shard.file.size for shard in shards) // num_proc, SMALLEST_SHARD)
@@ -193,7 +200,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _generate_tables(self, shards: list[Shard], tally_dir: str | None = None) -> Iterator[tuple[int, pa.Table]]:
         counts: Counter[str] = Counter(read=0)
-        tables = filter(len, self.all_tables(shards, counts))
+        tables = map(without_origins, filter(len, self.all_tables(shards, counts)))
         # A stream yields rows as soon as it has them. An open cache costs memory for each of its tables.
         yield from enumerate(joined(tables, CACHED_TABLE_BYTES) if tally_dir else tables)
         if tally_dir:
@@ -255,10 +262,18 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         absent = self.absent_columns(splits_generator.name)
         return stream.remove_columns(absent) if absent else stream
 
+    def read_again(self, split: str) -> Iterator[tuple[Shard, pa.Table]]:
+        """A split's tables with their origins, made anew from the files."""
+        if not self._surveyed:
+            self._survey_all(streaming=False)
+        for shard in self.shards(split):
+            for table in self.tables(shard, Counter()):
+                yield shard, table
+
     @property
     def _cached_build(self) -> Build:
         counts, notes, tokenizer = ledger.read(self._output_dir)
-        return Build(self._report(counts, notes), tokenizer)
+        return Build(self._report(counts, notes), tokenizer, self)
 
     @property
     def _stream_build(self) -> Build:

@@ -49,7 +49,7 @@ class Report:
         for name, split in self.splits.items():
             counts = ", ".join(f"{count:,} {what}" for what, count in split.counts.items()) or "streamed"
             lines.append(f"{name}: {counts}, from {_some(split.files)}")
-        return "\n".join(map(printable, [*lines, *self._file_notes(), *self.notes]))
+        return "\n".join(map(printable, [*lines, *self.remarks()]))
 
     def warn(self) -> None:
         """Log what a user should see without asking: all that was cut or left out."""
@@ -58,12 +58,15 @@ class Report:
             for name, split in self.splits.items()
             for what, count in split.losses.items()
         ]
-        for line in (*lines, *self._file_notes(), *self.notes):
+        for line in (*lines, *self.remarks()):
             logging.getLogger("padloom").warning("padloom: %s", line)
 
-    def _file_notes(self) -> list[str]:
+    def remarks(self) -> list[str]:
+        """All that is not a count."""
         skipped = [f"Left out {message}" for split in self.splits.values() for message in split.skipped[:5]]
-        return skipped + ([f"Files left out: {_some(self.left_out_files)}."] if self.left_out_files else [])
+        return (
+            skipped + ([f"Files left out: {_some(self.left_out_files)}."] if self.left_out_files else []) + self.notes
+        )
 
 
 def warn_of_losses(counts: dict[str, int]) -> None:
@@ -95,6 +98,11 @@ class Build:
     report: Report
     tokenizer: Any
     """The folder that a cached build saved its tokenizer in, a stream's tokenizer itself, or `None`."""
+    builder: Any = None
+    """To find a row in its file again. It stays in this process: its options may not be picklable."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Build, (self.report, self.tokenizer)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Build":
         return self

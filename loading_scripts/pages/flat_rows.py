@@ -33,16 +33,17 @@ class BadRow(Exception):
     """What is wrong with a row, and what to do. The reader adds where it is."""
 
 
-def read_flat_rows(shard: Shard, max_seq_len: int, max_node_len: int, pad_token_id: int) -> Iterator[list[Row]]:
+def read_flat_rows(shard: Shard, max_seq_len: int, max_node_len: int, pad_token_id: int) -> Iterator[dict[int, Row]]:
+    """Blocks of rows, by their lines."""
     parser = simdjson.Parser()
     for first, lines in shard.lines():
-        rows = []
+        rows = {}
         for number, line in enumerate(lines, first):
             if line.isspace():
                 continue
             try:
                 flat = _parse(parser, line) or _parse_slowly(line, Place(shard, number))
-                rows.append(unpad(flat, max_seq_len, max_node_len, pad_token_id))
+                rows[number] = unpad(flat, max_seq_len, max_node_len, pad_token_id)
             except BadRow as problem:
                 raise FormatError(f"{Place(shard, number)}: {problem}") from None
         if rows:

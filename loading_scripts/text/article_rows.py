@@ -33,8 +33,8 @@ class Frame:
 
     def rows(
         self, sentences: pa.ListArray, sizes: Sequence[int], max_length: int, first_only: bool, counts: Counter[str]
-    ) -> pa.ListArray:
-        """The rows of a block of articles, of which each has the next `sizes[i]` of the tokenized `sentences`."""
+    ) -> tuple[pa.ListArray, list[int]]:
+        """The rows of a block of articles, and how many each got. Each has the next `sizes[i]` of `sentences`."""
         ids, lengths = flat(sentences)
         head = [*self.start, *self.topic]
         if (room := max_length - len(head) - 1) < 1:
@@ -43,19 +43,21 @@ class Frame:
         remaining = zip((starts(lengths) + len(head) + 1).tolist(), lengths.tolist(), strict=True)
 
         spans: list[Span] = []
-        row_lengths = []
+        row_lengths, row_counts = [], []
         for size in sizes:
             rows, split = self._fill(list(islice(remaining, size)), room)
             if first_only:
                 counts["truncated"] += len(rows) > 1
+                rows = rows[:1]
             else:
                 counts["sentences split across rows"] += split
-            for row in rows[:1] if first_only else rows:
+            row_counts.append(len(rows))
+            for row in rows:
                 for place, sentence in enumerate(row):
                     spans += [(0, len(self.start) if place else len(head)), sentence, (len(head), 1)]
                 row_lengths.append(len(self.topic) + sum(len(self.start) + length + 1 for _, length in row))
         firsts, sizes_of_spans = np.array(spans, np.int64).T
-        return lists(source[runs(firsts, sizes_of_spans)], row_lengths)
+        return lists(source[runs(firsts, sizes_of_spans)], row_lengths), row_counts
 
     def _fill(self, sentences: list[Span], room: int) -> tuple[list[list[Span]], int]:
         """Whole sentences into rows, in order. Also counts those that are longer than the `room` of an empty row."""

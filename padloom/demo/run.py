@@ -14,6 +14,7 @@ from transformers.utils import logging
 import padloom
 from padloom.demo import SAMPLES
 from padloom.demo.recipes import RECIPES
+from padloom.formats import config_name, takes_tokenizer
 
 MOST_ROWS = 256
 """The demo trains on a sample of a big file, so that it stays a matter of seconds."""
@@ -28,9 +29,7 @@ def run_demo(format_name: str, data: str | None, tokenizer: str | None, options:
     if data is None:
         data, options = str(SAMPLES / format_name), recipe.sample_options | options
     options = {"data_dir" if Path(data).expanduser().is_dir() else "data_files": data} | options
-    if format_name == "hbert" and _holds_pages(Path(data).expanduser()):
-        options.setdefault("name", "html")
-    if recipe.tokenizer and (format_name != "hbert" or options.get("name") == "html"):
+    if takes_tokenizer(format_name, options.setdefault("name", config_name(format_name, [data]))):
         options["tokenizer"] = spec
 
     console.rule(format_name)
@@ -64,10 +63,6 @@ def run_demo(format_name: str, data: str | None, tokenizer: str | None, options:
             steps = trainer(collator).train().global_step
         after = loss()
     console.print(f"Loss on {count} training rows: {before:.4f} before, {after:.4f} after {steps} steps\n")
-
-
-def _holds_pages(path: Path) -> bool:
-    return ".htm" in path.name.lower() or any(path.rglob("*.[hH][tT][mM]*"))
 
 
 def _shapes(batch: dict[str, Any]) -> Table:

@@ -1,0 +1,54 @@
+"""`padloom.check`: finds, in seconds, what would spoil a long `Trainer` run."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from loading_scripts.core.errors import printable
+from padloom.checks import batches, model, settings
+from padloom.checks.problem import Problem
+from padloom.checks.trial import Trial
+from padloom.checks.undisturbed import random_state_kept
+
+CHECKS = (
+    batches.unknown_keys,
+    batches.missing_labels,
+    batches.no_target,
+    batches.other_tokenizer,
+    model.ids_beyond_embedding,
+    model.rows_beyond_positions,
+    model.classes_beyond_head,
+)
+
+
+def check(trainer: Any) -> list[Problem]:
+    """The problems of a `Trainer`, each with its fix. They are also logged. Weights and random state stay as they are.
+
+    It collates a sample of each dataset, with its longest row, largest id and largest class, and runs the model
+    on one batch.
+    """
+    evaluation = trainer.eval_dataset if isinstance(trainer.eval_dataset, Mapping) else {"": trainer.eval_dataset}
+    datasets = {"train_dataset": trainer.train_dataset}
+    datasets |= {f"eval_dataset[{name!r}]" if name else "eval_dataset": split for name, split in evaluation.items()}
+    problems: dict[str, Problem] = {}
+    with random_state_kept(trainer.args.device):
+        trials = [Trial(trainer, name, dataset) for name, dataset in datasets.items() if dataset is not None]
+        if not trials:
+            raise ValueError("The trainer has no dataset to check. Give it a train_dataset or an eval_dataset.")
+        for problem in (*(found for trial in trials for found in _problems(trial)), *settings.problems(trials)):
+            problems.setdefault(problem.kind, problem)
+    for problem in problems.values():
+        logging.getLogger("padloom").warning("padloom.check: %s", printable(str(problem)))
+    return list(problems.values())
+
+
+def _problems(trial: Trial) -> Iterator[Problem]:
+    if found := list(batches.collating(trial)):
+        yield from found
+        return
+    found = [problem for one_check in CHECKS for problem in one_check(trial)]
+    # With these, the model would only fail for the same reason. On a GPU, a bad index ends the process.
+    harmless = ("no eval loss", "other tokenizer")
+    yield from found
+    if all(problem.kind in harmless for problem in found):
+        yield from model.first_loss(trial, explained=any(problem.kind == "no eval loss" for problem in found))

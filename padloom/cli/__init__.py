@@ -1,0 +1,119 @@
+"""The `padloom` command."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import padloom
+from loading_scripts.core.errors import printable
+from padloom.cli.flags import Source, per_format
+from padloom.formats import BUILDERS, takes_tokenizer
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def main() -> None:
+    """Raw files into Hugging Face Trainer, fast and never silently wrong."""
+
+
+@app.command()
+def demo(
+    format_name: Annotated[
+        str | None, typer.Option("--format", help=f"One of {', '.join(BUILDERS)}. By default, each in turn.")
+    ] = None,
+    data: Annotated[str | None, typer.Option(help="Your own file, glob or folder, in place of the sample.")] = None,
+    tokenizer: Annotated[
+        str | None, typer.Option(help="A Hub name, a folder, bytes, or a SentencePiece .model file.")
+    ] = None,
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the format. May be repeated.")
+    ] = None,
+) -> None:
+    """Load a format, show a batch, and train a small model on it. The samples need no network."""
+    if format_name is not None and format_name not in BUILDERS:
+        raise typer.BadParameter(f"choose one of {', '.join(BUILDERS)}.", param_hint="--format")
+    if format_name is None and (data or option):
+        raise typer.BadParameter("--data and --option need it.", param_hint="--format")
+    options = dict(map(_parse_option, option or []))
+
+    from padloom.demo.run import run_demo
+
+    with _plain_errors():
+        for name in [format_name] if format_name else BUILDERS:
+            run_demo(name, data, tokenizer, options)
+
+
+License = Annotated[str | None, typer.Option(help="For the dataset card, such as cc-by-4.0.")]
+
+
+def inspect(
+    source: Source,
+    batch_size: Annotated[int, typer.Option(min=1, help="For the share of padding, and the batch shown.")] = 8,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+    html: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write one self-contained page.")] = None,
+) -> None:
+    """Show each split's labels, lengths, losses, duplicates and leaks, and one batch."""
+    arguments = source.arguments
+    tokenizer = None if takes_tokenizer(source.format, arguments["name"]) else arguments.pop("tokenizer", None)
+    with _plain_errors():
+        dataset = padloom.load_dataset(source.format, **arguments)
+        found = padloom.inspect(dataset, batch_size=batch_size, tokenizer=tokenizer)
+        if html:
+            html.write_text(found.to_html(), encoding="utf-8")
+    typer.echo(json.dumps(found.to_dict()) if as_json else str(found))
+
+
+def build(
+    source: Source,
+    output: Annotated[str, typer.Option(help="The folder or fsspec URL to write to.")],
+    license: License = None,
+) -> None:
+    """Load files and export them as Parquet with a dataset card."""
+    with _plain_errors():
+        dataset = padloom.load_dataset(source.format, **source.arguments)
+        padloom.export(dataset, output, license=license)
+    typer.echo(padloom.report(dataset))
+
+
+for _command in (inspect, build):
+    app.add_typer(
+        typer.Typer(cls=per_format(_command)), name=_command.__name__, help=_command.__doc__, no_args_is_help=True
+    )
+
+
+@app.command()
+def publish(
+    folder: Annotated[str, typer.Argument(help="What padloom build wrote.")],
+    repo_id: Annotated[str, typer.Argument(help="Such as team/reviews.")],
+    public: Annotated[bool, typer.Option("--public", help="Let everyone see it. By default it is private.")] = False,
+    license: License = None,
+) -> None:
+    """Send an export to the Hugging Face Hub, in one commit."""
+    with _plain_errors(Exception):  # The client's network errors share no other base.
+        typer.echo(f"Published {padloom.publish(folder, repo_id, private=not public, license=license)}")
+
+
+@contextmanager
+def _plain_errors(kinds: Any = (ValueError, OSError, ImportError)) -> Iterator[None]:
+    """A user's mistake gives one line, and no traceback."""
+    try:
+        yield
+    except kinds as error:
+        typer.echo(f"Error: {printable(' '.join(str(error).splitlines()))}", err=True)
+        raise typer.Exit(1) from None
+
+
+def _parse_option(text: str) -> tuple[str, Any]:
+    """A value is JSON, such as `128` or `["a", "b"]`, or else plain text."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise typer.BadParameter("write it as NAME=VALUE.", param_hint="--option")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value

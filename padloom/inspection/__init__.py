@@ -1,0 +1,72 @@
+"""`padloom.inspect`: a dataset's figures, its duplicates and leaks, and one batch as the model gets it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from datasets import Dataset
+
+from loading_scripts.core.config import whole_number
+from loading_scripts.text.tokenizers import TokenizerSpec, load_tokenizer
+from padloom.builds import find_build, tokenizer_of
+from padloom.inspection.batch import Line, decoded_batch
+from padloom.inspection.figures import SplitFigures, figures_of
+from padloom.inspection.page import as_html
+from padloom.inspection.repeats import Repeats, find_repeats
+from padloom.inspection.terminal import as_text
+
+
+@dataclass(repr=False)
+class Inspection:
+    """Print it, show it in a notebook, or take `to_dict` or `to_html`."""
+
+    format: str | None
+    batch_size: int
+    splits: dict[str, SplitFigures]
+    duplicates: dict[str, Repeats]
+    """For each split, the rows whose text an earlier row has."""
+    leaks: Repeats
+    """The texts that are in more than one split."""
+    notes: list[str]
+    batch_shapes: dict[str, list[int]]
+    batch: list[Line]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def to_html(self) -> str:
+        """One page that needs no other file."""
+        return as_html(self, whole_page=True)
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        return as_html(self, whole_page=False)
+
+
+def inspect(dataset: Any, *, batch_size: int = 8, tokenizer: TokenizerSpec | None = None) -> Inspection:
+    """Look at all rows of a cached split, or of a dict of them.
+
+    Args:
+        dataset: What `padloom.load_dataset` returned, or anything made from that.
+        batch_size: For the share of padding, and the batch that is shown.
+        tokenizer: For rows that have no record of theirs.
+    """
+    whole_number("batch_size", batch_size)
+    given = dataset if isinstance(dataset, Mapping) else {str(dataset.split or "train"): dataset}
+    if not all(isinstance(split, Dataset) for split in given.values()):
+        raise ValueError("inspect reads cached splits. Load the data without streaming=True.")
+    if not (splits := {name: split for name, split in given.items() if len(split)}):
+        raise ValueError("The dataset has no rows.")
+    first, build = next(iter(splits.values())), find_build(splits)
+    if tokenizer is not None:
+        tokenizer = load_tokenizer(tokenizer)
+    elif build and build.tokenizer:
+        tokenizer = tokenizer_of(first)
+    report = build.report if build else None
+    figures = {name: figures_of(split, name, batch_size, tokenizer, report) for name, split in splits.items()}
+    notes = report.remarks() if report else []
+    repeats = find_repeats(splits, build.builder if build else None)
+    batch = decoded_batch(first, batch_size, tokenizer)
+    return Inspection(report.format if report else None, batch_size, figures, *repeats, notes, *batch)

@@ -1,0 +1,56 @@
+"""What the terminal and the page both say about an inspection."""
+
+from typing import TYPE_CHECKING
+
+from padloom.inspection.figures import Bin, SplitFigures
+from padloom.inspection.repeats import Repeat, Repeats
+
+if TYPE_CHECKING:
+    from padloom.inspection import Inspection
+
+MOST_BARS = 20
+
+
+def facts(inspection: "Inspection", name: str) -> list[str]:
+    split = inspection.splits[name]
+    lines = [f"{split.rows:,} rows, with a median of {split.median_length:g} {split.length_unit}"]
+    lines += [f"{count:,} {what}" for what, count in split.cut_or_left_out.items()] or ["Nothing cut or left out"]
+    if split.unlabelled:
+        lines.append(f"{split.unlabelled:,} without a label")
+    if split.unknown_share is not None:
+        lines.append(f"{split.unknown_share:.2%} unknown tokens")
+    if split.padding_share is not None:
+        lines.append(f"{split.padding_share:.1%} padding at batch size {inspection.batch_size}")
+    return [*lines, f"Duplicate rows: {_counted(inspection.duplicates[name])}"]
+
+
+def leak_title(leaks: Repeats) -> str:
+    return f"Texts in more than one split: {_counted(leaks)}"
+
+
+def plots(split: SplitFigures) -> dict[str, list[tuple[str, int]]]:
+    """Each plot's title, and the name and height of its bars."""
+    classes = list(split.labels.items())
+    if rest := classes[MOST_BARS:]:
+        classes = [*classes[:MOST_BARS], (f"{len(rest):,} more classes", sum(count for _, count in rest))]
+    bars = {f"Length in {split.length_unit}": _bars(split.lengths), "Labels": classes or _bars(split.label_values)}
+    return {title: plot for title, plot in bars.items() if plot}
+
+
+def where(repeat: Repeat) -> str:
+    return "; ".join(f"{split}: {', '.join(places)}" for split, places in repeat.places.items())
+
+
+def shapes(inspection: "Inspection") -> str:
+    return ", ".join(f"{key} {tuple(shape)}" for key, shape in inspection.batch_shapes.items())
+
+
+def _counted(repeats: Repeats) -> str:
+    return f"{repeats.count:,}" if repeats.count else "none"
+
+
+def _bars(bins: list[Bin]) -> list[tuple[str, int]]:
+    def number(value: float) -> str:
+        return f"{value:,}" if isinstance(value, int) else f"{value:.3g}"
+
+    return [(" to ".join(dict.fromkeys(map(number, (part.low, part.high)))), part.count) for part in bins]

@@ -1,0 +1,114 @@
+"""A Lightning data module for any format."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from padloom.extras import needs_extra
+from padloom.formats import takes_tokenizer
+from padloom.lanes import Lanes
+from padloom.loaders import EpochLoader, make_loaders
+from padloom.loading import load_dataset
+
+with needs_extra("lightning"):
+    from lightning.pytorch import LightningDataModule
+
+
+class DataModule(LightningDataModule):
+    """Loads a format, and serves its splits as `padloom.make_loaders` does. `predict` reads `test`.
+
+    Args:
+        path: A format's name, or anything else that `padloom.load_dataset` takes, such as an export.
+        name: The config, such as `html` for `hbert`.
+        data_dir: A folder whose file names give the splits.
+        data_files: A path or glob, a list of them, or a dict of those by split.
+        tokenizer: Makes the ids or, for rows that have them already, tells the collator about them.
+        options: The format's options, and `cache_dir`, `num_proc` or `streaming`.
+        batch_size: Rows in a training batch, per process.
+        eval_batch_size: The same for other splits; by default `batch_size`.
+        num_workers: Loader processes.
+        shuffle: Whether the training rows are shuffled.
+        group_by_length: Put training rows of similar length into a batch.
+        seed: Fixes the order of each epoch.
+        lanes: Serve the rows as `padloom.Lanes` with these options, such as `{"seq_length": 256}`.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        name: str | None = None,
+        data_dir: Any = None,
+        data_files: Any = None,
+        tokenizer: Any = None,
+        options: dict[str, Any] | None = None,
+        batch_size: int = 16,
+        eval_batch_size: int | None = None,
+        num_workers: int = 0,
+        shuffle: bool = True,
+        group_by_length: bool = False,
+        seed: int = 0,
+        lanes: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.loading = {"path": path, "name": name, "data_dir": data_dir, "data_files": data_files} | (options or {})
+        self.batch_size, self.eval_batch_size, self.tokenizer, self.lanes = batch_size, eval_batch_size, None, lanes
+        self.batching: dict[str, Any] = {"num_workers": num_workers, "group_by_length": group_by_length}
+        self.order: dict[str, Any] = {"shuffle": shuffle, "seed": seed}
+        if tokenizer is not None and takes_tokenizer(path, name):
+            self.loading["tokenizer"] = tokenizer
+        else:
+            self.tokenizer = tokenizer
+        self.dataset: Any = None
+        """The splits, once `setup` has run."""
+
+    def prepare_data(self) -> None:
+        """Build the cache, once on each machine."""
+        if not self.loading.get("streaming"):
+            load_dataset(**self.loading)
+
+    def setup(self, stage: str | None = None) -> None:
+        if self.dataset is None:
+            self.loading.pop("download_mode", None)  # `prepare_data` has rebuilt it already.
+            self.dataset = load_dataset(**self.loading)
+
+    def train_dataloader(self) -> DataLoader:
+        loader = self._loader("train")
+        if self.trainer is not None:
+            loader.__class__, loader.trainer = _FitLoader, self.trainer
+        return loader
+
+    def val_dataloader(self) -> DataLoader | list[DataLoader]:
+        return self._loader("validation") if "validation" in self.dataset else []
+
+    def test_dataloader(self) -> DataLoader:
+        return self._loader("test")
+
+    def predict_dataloader(self) -> DataLoader:
+        return self._loader("test")
+
+    def _loader(self, name: str) -> Any:
+        if name not in self.dataset:
+            raise ValueError(f"The data has no {name} split, only {', '.join(self.dataset)}.")
+        split, size = self.dataset[name], (name != "train" and self.eval_batch_size) or self.batch_size
+        if self.lanes is not None:
+            order = self.order if name == "train" else {"shuffle": False, "world_size": 1}
+            split = Lanes(split, size, tokenizer=self.tokenizer, **order | self.lanes)
+        return make_loaders({name: split}, size, tokenizer=self.tokenizer, **self.batching, **self.order)[name]
+
+
+class _FitLoader(EpochLoader):
+    """Lightning starts passes that it does not use and reads ahead, so its own counts say where the loader is."""
+
+    trainer: Any
+
+    def state_dict(self) -> dict[str, int]:
+        return super().state_dict() | self._place()
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        self.load_state_dict(self.state_dict())
+        yield from super().__iter__()
+
+    def _place(self) -> dict[str, int]:
+        progress = self.trainer.fit_loop.epoch_loop.batch_progress
+        return {"epoch": self.trainer.current_epoch, "batches_done": progress.current.processed}

@@ -1,0 +1,58 @@
+"""The order in which a process reads the rows of a cached split."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from torch.utils.data import DistributedSampler
+
+BATCHES_PER_GROUP = 50
+
+
+class RankSampler(DistributedSampler):
+    """A rank's rows. As a `DistributedSampler`, it is not replaced by Lightning with one that repeats rows."""
+
+    def __init__(self, size: int, rank: int, ranks: int) -> None:
+        self.size, self.rank, self.num_replicas, self.epoch, self.shuffle = size, rank, ranks, 0, False
+
+
+class InOrder(RankSampler):
+    """One run of rows for each rank, so that their outputs, joined, are in the order of the rows."""
+
+    @property
+    def _rows(self) -> range:
+        return range(self.size * self.rank // self.num_replicas, self.size * (self.rank + 1) // self.num_replicas)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._rows)
+
+
+class Shuffled(RankSampler):
+    """A new order for each epoch. Fewer rows than there are ranks are repeated, so that all take as many steps.
+
+    With `lengths`, the rows of a step are about equally long, and the steps come in random order.
+    """
+
+    def __init__(self, size: int, rank: int, ranks: int, batch_size: int, seed: int, lengths: np.ndarray | None):
+        super().__init__(size, rank, ranks)
+        self.batch_size, self.seed, self.lengths, self.shuffle = batch_size, seed, lengths, True
+        self.first_batch = 0
+        """Where a resumed epoch starts."""
+
+    def __len__(self) -> int:
+        return -(-self.size // self.num_replicas)
+
+    def __iter__(self) -> Iterator[int]:
+        rng = np.random.default_rng([self.seed, self.epoch])
+        order = rng.permutation(self.size) if self.shuffle else np.arange(self.size)
+        order = np.resize(order, len(self) * self.num_replicas)
+        if self.lengths is not None:
+            step = self.batch_size * self.num_replicas
+            whole = order[: len(order) // step * step]  # A view: the last, short step stays last.
+            groups = np.arange(len(whole)) // (step * BATCHES_PER_GROUP)
+            whole[:] = rng.permutation(whole[np.lexsort((self.lengths[whole], groups))].reshape(-1, step)).ravel()
+        mine = order[self.rank :: self.num_replicas][self.first_batch * self.batch_size :]
+        for start in range(0, len(mine), 4096):
+            yield from mine[start : start + 4096].tolist()

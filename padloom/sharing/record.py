@@ -1,0 +1,114 @@
+"""`record.json`: all that an export knows about itself. Later releases must go on reading every format version."""
+
+import json
+import posixpath
+import re
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from datasets import ClassLabel, Features
+
+from loading_scripts.core.report import Report, SplitReport
+from padloom.lengths import UNITS, length_column
+from padloom.pairing import collator_plan
+
+FORMAT_VERSION = 1
+RECORD, TOKENIZER = "record.json", "tokenizer"
+DATA = "__data__"
+"""`datasets` looks into a folder of such a name only if a card tells it to. So a part never passes for the whole."""
+STAMP = re.compile(rf"Made with padloom, format version (\d+), in ({DATA}/[0-9a-f]+)\.")
+
+
+@dataclass
+class Figures:
+    """Of a shard, or summed over a split."""
+
+    rows: int = 0
+    bytes: int = 0
+    labelled: int = 0
+    shortest: int | None = None
+    longest: int = 0
+    total_length: int = 0
+
+    def __add__(self, other: "Figures") -> "Figures":
+        shortest = min((n for n in (self.shortest, other.shortest) if n is not None), default=None)
+        sums = {name: vars(self)[name] + vars(other)[name] for name in ("rows", "bytes", "labelled", "total_length")}
+        return Figures(shortest=shortest, longest=max(self.longest, other.longest), **sums)
+
+
+@dataclass
+class Record:
+    report: dict[str, Any]
+    features: list[Any]
+    """As a card's YAML holds them."""
+    class_names: dict[str, list[str]]
+    length_unit: str
+    collator: tuple[str, dict[str, Any]] | None
+    splits: dict[str, Figures]
+    files: list[str] = field(default_factory=list)
+    """What padloom wrote into `folder`, and so may delete."""
+    folder: str = ""
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def of(cls, report: Report, features: Features, splits: dict[str, Figures]) -> "Record":
+        names = {name: feature.names for name, feature in features.items() if isinstance(feature, ClassLabel)}
+        unit, plan = UNITS[length_column(features)], collator_plan(features, report)
+        return cls(
+            asdict(_without_paths(report)), _readable_by_3_6(features._to_yaml_list()), names, unit, plan, splits
+        )
+
+    @classmethod
+    def loads(cls, data: bytes) -> "Record":
+        record = cls(**json.loads(data))
+        record.splits = {name: Figures(**figures) for name, figures in record.splits.items()}  # type: ignore[arg-type]
+        paths = [f"{record.folder}/{name}" for name in record.files]
+        if not STAMP.fullmatch(record.stamp) or any(posixpath.normpath(path) != path for path in paths):
+            raise ValueError(f"{RECORD} names files outside its export. Export the dataset again, to a new folder.")
+        return record
+
+    def dumps(self) -> bytes:
+        return json.dumps(asdict(self), indent=1).encode()
+
+    @property
+    def stamp(self) -> str:
+        """The card's description, which `datasets` hands on to the loaded dataset."""
+        return f"Made with padloom, format version {self.format_version}, in {self.folder}."
+
+    @property
+    def paths(self) -> list[str]:
+        return [f"{self.folder}/{name}" for name in (*self.files, RECORD)]
+
+    def load_report(self) -> Report:
+        splits = {name: SplitReport(**split) for name, split in self.report["splits"].items()}
+        return replace(Report(**self.report), splits=splits)
+
+
+def stamped_folder(description: object) -> str | None:
+    """The folder that a card's description names, if padloom wrote it."""
+    if not (match := STAMP.fullmatch(str(description))):
+        return None
+    if int(match[1]) > FORMAT_VERSION:
+        raise ValueError(f"This export has format version {match[1]}, which needs a newer padloom. Upgrade it.")
+    return match[2]
+
+
+def _readable_by_3_6(yaml: Any) -> Any:
+    """datasets 3.6 drops the `length` of a `list`. All releases read a `sequence` alike, unless it is of records."""
+    if isinstance(yaml, list):
+        return list(map(_readable_by_3_6, yaml))
+    if not isinstance(yaml, dict):
+        return yaml
+    plain = not isinstance(yaml.get("list"), list)
+    return {"sequence" if plain and key == "list" else key: _readable_by_3_6(value) for key, value in yaml.items()}
+
+
+def _without_paths(report: Report) -> Report:
+    """A path, and even a tokenizer's name, may hold the user's name."""
+    splits = {
+        name: SplitReport([posixpath.basename(file) for file in split.files], split.counts)
+        for name, split in report.splits.items()
+    }
+    tokenizer = report.options.get("tokenizer")
+    options = report.options | ({} if tokenizer in (None, "bytes") else {"tokenizer": "included"})
+    return replace(report, options=options, splits=splits, left_out_files=[])
