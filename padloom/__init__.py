@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from padloom.packing import pack
     from padloom.sharing.folder import export
     from padloom.sharing.hub import publish
+    from padloom.streams import as_stream
 
 __all__ = [
     "FormatError",
     "Lanes",
     "add_html_tags",
+    "as_stream",
     "check",
     "export",
     "inspect",
@@ -48,6 +50,7 @@ _HOMES = {
     "publish": "padloom.sharing.hub",
     "inspect": "padloom.inspection",
     "make_loaders": "padloom.loaders",
+    "as_stream": "padloom.streams",
     "pack": "padloom.packing",
     "load_dataset": "padloom.loading",
     "load_tokenizer": "loading_scripts.text.tokenizers",

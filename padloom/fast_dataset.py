@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from datasets import Dataset, DatasetDict
 
 from padloom.arrow_columns import ArrowColumns, TableReader
 from padloom.lazy_rows import LazyRows
+from padloom.subclassing import surviving
 
 PLAIN_FORMATS = (None, "numpy", "torch")
 """The formats that change a value's container and not the value."""
@@ -29,25 +30,7 @@ def with_fast_fetch(dataset: Any) -> Any:
     return dataset
 
 
-def _stays_fast(*names: str) -> Callable[[type], type]:
-    """Wrap the inherited methods that make their result as the stock class."""
-
-    def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(method)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            return with_fast_fetch(method(*args, **kwargs))
-
-        return wrapper
-
-    def decorate(cls: type) -> type:
-        for name in names:
-            setattr(cls, name, wrap(getattr(cls, name)))
-        return cls
-
-    return decorate
-
-
-@_stays_fast("select", "map", "flatten_indices", "train_test_split", "add_column", "add_item", "repeat")
+@surviving(with_fast_fetch, "select", "map", "flatten_indices", "train_test_split", "add_column", "add_item", "repeat")
 class FastDataset(Dataset):
     """A `Dataset` whose batches reach our collators as Arrow buffers. All else is inherited."""
 
@@ -77,7 +60,8 @@ def _state(dataset: Dataset) -> tuple[Any, ...]:
     return id(dataset._data), id(dataset._indices), *formatting
 
 
-@_stays_fast(
+@surviving(
+    with_fast_fetch,
     *("map", "filter", "shuffle", "sort", "flatten", "flatten_indices", "cast", "cast_column"),
     *("remove_columns", "select_columns", "rename_column", "rename_columns", "class_encode_column"),
     "align_labels_with_mapping",

@@ -1,6 +1,7 @@
 """`Lanes`: a corpus as parallel token streams, for language models that carry a state between batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,7 @@ class Lanes(IterableDataset):
         self._separator = _separator_ids(separator, dataset, tokenizer)
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
 
+        self._rows_given = self._rows_to_skip = 0
         self._lengths = Documents(self.dataset, self._separator).lengths()
         fair_share = max(len(dataset) // (batch_size * world_size), 1)
         self._shard_size = min(whole_number("samples_per_shard", samples_per_shard), fair_share)
@@ -79,6 +81,16 @@ class Lanes(IterableDataset):
     def set_epoch(self, epoch: int) -> None:
         self._epoch.fill_(epoch)
 
+    def state_dict(self) -> dict[str, int]:
+        """Where this copy's pass stands, for torchdata's `StatefulDataLoader`."""
+        return {"epoch": int(self._epoch), "rows": self._rows_given, "length": len(self)}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        if state["length"] != len(self):
+            raise ValueError(f"The state is of lanes with {state['length']:,} rows, but these have {len(self):,}.")
+        self.set_epoch(state["epoch"])
+        self._rows_to_skip = self._rows_given = state["rows"]
+
     def __len__(self) -> int:
         """Rows in an epoch."""
         return self._steps * self.batch_size * (self.world_size if self._own_rank() is None else 1)
@@ -88,6 +100,15 @@ class Lanes(IterableDataset):
         return vars(self) | {"rank": self._own_rank()}
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
+        self._rows_given, self._rows_to_skip = self._rows_to_skip, 0
+        return self._counted(islice(self._epoch_rows(), self._rows_given, None))
+
+    def _counted(self, rows: Iterator[dict[str, np.ndarray]]) -> Iterator[dict[str, np.ndarray]]:
+        for row in rows:
+            self._rows_given += 1
+            yield row
+
+    def _epoch_rows(self) -> Iterator[dict[str, np.ndarray]]:
         documents, rng = Documents(self.dataset, self._separator), np.random.default_rng([self.seed, int(self._epoch)])
         ranks = []
         for lanes in self._plan:

@@ -1,6 +1,6 @@
 """A Lightning data module for any format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -101,14 +101,22 @@ class _FitLoader(EpochLoader):
     """Lightning starts passes that it does not use and reads ahead, so its own counts say where the loader is."""
 
     trainer: Any
+    _running_epoch = 0
+    _saved: Mapping[str, int] | None = None
 
     def state_dict(self) -> dict[str, int]:
-        return super().state_dict() | self._place()
+        progress = self.trainer.fit_loop.epoch_loop.batch_progress
+        done = progress.current.processed
+        ended = progress.is_last_batch or done >= self.trainer.num_training_batches
+        return super().state_dict() | {"epoch": self._running_epoch + ended, "batches_done": 0 if ended else done}
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        self._saved = state
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        self.load_state_dict(self.state_dict())
+        if self._saved and self.trainer.fit_loop.restarting:
+            super().load_state_dict(self._saved)
+        else:
+            self.epoch, self.batches_done = self.trainer.fit_loop.epoch_progress.current.processed, 0
+        self._running_epoch = self.epoch
         yield from super().__iter__()
-
-    def _place(self) -> dict[str, int]:
-        progress = self.trainer.fit_loop.epoch_loop.batch_progress
-        return {"epoch": self.trainer.current_epoch, "batches_done": progress.current.processed}

@@ -13,6 +13,7 @@ from loading_scripts.core.labels import without_null_label
 from padloom import formats, scripts
 from padloom.fast_dataset import with_fast_fetch
 from padloom.sharing.reopen import reopened
+from padloom.streams import as_stream
 
 
 def load_dataset(
@@ -53,7 +54,7 @@ def load_dataset(
     if format_name is None and not path.endswith(".py"):
         reading = {"split": split, "streaming": streaming, "num_proc": num_proc, "download_mode": download_mode}
         loaded = datasets.load_dataset(path, name, trust_remote_code=False, **reading, **options)
-        return with_fast_fetch(_as_built(reopened(loaded, path, options)))
+        return as_stream(with_fast_fetch(_as_built(reopened(loaded, path, options))))
 
     in_memory = bool(options.pop("keep_in_memory", False))
     checks = options.pop("verification_mode", None)
@@ -62,7 +63,7 @@ def load_dataset(
     else:
         builder = scripts.make_builder(Path(path).expanduser(), config_name=name, **options)
     if streaming:
-        return builder.as_streaming_dataset(split=split)
+        return as_stream(builder.as_streaming_dataset(split=split))
     prepare = type(builder).download_and_prepare if isinstance(builder, FileBuilder) else scripts.prepare
     prepare(builder, download_mode=download_mode, num_proc=num_proc, verification_mode=checks)
     return with_fast_fetch(builder.as_dataset(split=split, in_memory=in_memory))

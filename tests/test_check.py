@@ -186,3 +186,14 @@ def test_other_failures_are_findings_too():
     model = Plain()
     model.norm = nn.BatchNorm1d(5)
     assert "RuntimeError" in only_problem(trainer(model), "model fails")
+
+
+def test_streams_that_would_resume_elsewhere_or_reorder():
+    stream = sample("sentence", streaming=True)["train"]
+    long_run = {"max_steps": 1000, "save_strategy": "steps"}
+    assert padloom.check(trainer(rows=stream, **long_run)) == []
+    made = trainer(rows=stream, gradient_accumulation_steps=2, **long_run)
+    assert "repeat(None)" in only_problem(made, "resume differs")
+    assert padloom.check(trainer(rows=stream.repeat(None), gradient_accumulation_steps=2, **long_run)) == []
+    shards = sample("sentence")["train"].to_iterable_dataset(num_shards=2)
+    only_problem(trainer(rows=shards, dataloader_num_workers=2), "predict reorders")

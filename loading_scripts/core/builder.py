@@ -127,16 +127,16 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def download_and_prepare(self, *args: Any, download_mode: Any = None, **kwargs: Any) -> None:
         forced = download_mode is not None and DownloadMode(download_mode) == DownloadMode.FORCE_REDOWNLOAD
-        self._versions = self._current_versions()
-        self.config_id = f"{self.config.name}-{self._cache_key(trust_memo=not forced)}"
+        self._versions = self.file_versions()
+        memo_dir = ledger.memo_dir(self._cache_dir_root)
+        digests = {file: file_digest(file, memo_dir, trust_memo=not forced) for file in self._all_files}
+        self.config_id = f"{self.config.name}-{self.cache_key(digests)}"
         self._cache_dir = self._output_dir = self._build_cache_dir()
         ledger.clear_unless_whole(self._cache_dir)
         super().download_and_prepare(*args, download_mode=download_mode, **kwargs)
         self._cached_build.report.warn()
 
-    def _cache_key(self, *, trust_memo: bool) -> str:
-        memo_dir = ledger.memo_dir(self._cache_dir_root)
-        digests = {file: file_digest(file, memo_dir, trust_memo=trust_memo) for file in self._all_files}
+    def cache_key(self, digests: dict[DataFile, str]) -> str:
         contents = {
             split: [(file.suffix, file.gzipped, digests[file]) for file in files]
             for split, files in sorted(self.files.items())
@@ -153,8 +153,13 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def _all_files(self) -> list[DataFile]:
         return list(dict.fromkeys(chain.from_iterable(self.files.values())))
 
-    def _current_versions(self) -> dict[DataFile, str]:
+    def file_versions(self) -> dict[DataFile, str]:
         return {file: version(file, ledger.memo_dir(self._cache_dir_root)) for file in self._all_files}
+
+    def refuse_changed(self, before: dict[DataFile, str]) -> None:
+        for file, now in self.file_versions().items():
+            if now != before[file]:
+                raise FormatError(f"{file.name} changed while it was being read. Load it again once it is whole.")
 
     # Building.
 
@@ -163,17 +168,19 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager: Any, num_proc: int = 1) -> list[SplitGenerator]:
         streaming = isinstance(dl_manager, StreamingDownloadManager)
-        splits = self._survey_all(streaming=streaming)
+        splits = self.survey_all(streaming=streaming)
         if streaming:
             splits = {split: shards for split, shards in splits.items() if self._has_rows(shards)}
             if not splits:
-                raise self._no_rows()
+                raise self.no_rows()
             self._stream_build.report.warn()
         elif num_proc > 1:
-            splits = {split: self._divide(shards, num_proc) for split, shards in splits.items()}
+            for split, shards in splits.items():
+                step = max(sum(shard.file.size for shard in shards) // num_proc, SMALLEST_SHARD)
+                splits[split] = self.divided(shards, step)
         return [SplitGenerator(split, gen_kwargs={"shards": shards}) for split, shards in splits.items()]
 
-    def _survey_all(self, *, streaming: bool) -> dict[str, list[Shard]]:
+    def survey_all(self, *, streaming: bool) -> dict[str, list[Shard]]:
         splits = {split: self.shards(split) for split in self.files}
         for file in self._all_files:
             file.refuse_lfs_pointer()
@@ -181,8 +188,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         self.info.features, self._surveyed = self._info().features, True
         return splits
 
-    def _divide(self, shards: list[Shard], num_proc: int) -> list[Shard]:
-        step = max(sum(shard.file.size for shard in shards) // num_proc, SMALLEST_SHARD)
+    def divided(self, shards: list[Shard], step: int) -> list[Shard]:
         parts: list[Shard] = []
         for shard in shards:
             parts += self.divide(shard, step) if shard.file.divisible and shard.file.size > step else [shard]
@@ -194,13 +200,16 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         except FormatError:
             return True  # The stream raises it when it gets there.
 
-    def _no_rows(self) -> FormatError:
+    def no_rows(self) -> FormatError:
         names = [file.name for file in self._all_files]
         return FormatError(f"There are no rows in {listed(names)}. Check that these are the right files.")
 
+    def stored_tables(self, shards: list[Shard], counts: Counter[str]) -> Iterator[pa.Table]:
+        return map(without_origins, filter(len, self.all_tables(shards, counts)))
+
     def _generate_tables(self, shards: list[Shard], tally_dir: str | None = None) -> Iterator[tuple[int, pa.Table]]:
         counts: Counter[str] = Counter(read=0)
-        tables = map(without_origins, filter(len, self.all_tables(shards, counts)))
+        tables = self.stored_tables(shards, counts)
         # A stream yields rows as soon as it has them. An open cache costs memory for each of its tables.
         yield from enumerate(joined(tables, CACHED_TABLE_BYTES) if tally_dir else tables)
         if tally_dir:
@@ -224,10 +233,8 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         for split in [name for name, info in self.info.splits.items() if not info.num_examples]:
             del self.info.splits[split]
         if not self.info.splits:
-            raise self._no_rows()
-        for file, now in self._current_versions().items():
-            if now != self._versions[file]:
-                raise FormatError(f"{file.name} changed while it was being read. Load it again once it is whole.")
+            raise self.no_rows()
+        self.refuse_changed(self._versions)
         ledger.write(self._output_dir, self._counts, self.notes, self.encoder)
 
     def _prepare_split(self, split_generator: SplitGenerator, num_proc: int | None = None, **kwargs: Any) -> None:
@@ -265,7 +272,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def read_again(self, split: str) -> Iterator[tuple[Shard, pa.Table]]:
         """A split's tables with their origins, made anew from the files."""
         if not self._surveyed:
-            self._survey_all(streaming=False)
+            self.survey_all(streaming=False)
         for shard in self.shards(split):
             for table in self.tables(shard, Counter()):
                 yield shard, table
@@ -273,13 +280,13 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     @property
     def _cached_build(self) -> Build:
         counts, notes, tokenizer = ledger.read(self._output_dir)
-        return Build(self._report(counts, notes), tokenizer, self)
+        return Build(self.report(counts, notes), tokenizer, self)
 
     @property
     def _stream_build(self) -> Build:
-        return Build(self._report({}, self.notes), self.encoder and self.encoder.tokenizer)
+        return Build(self.report({}, self.notes), self.encoder and self.encoder.tokenizer)
 
-    def _report(self, counts: dict[str, dict[str, int]], notes: list[str]) -> Report:
+    def report(self, counts: dict[str, dict[str, int]], notes: list[str]) -> Report:
         """The stored counts under today's file names: the cache serves a file wherever it has moved."""
         splits = {
             split: SplitReport.of([file.name for file in files], counts.get(split, {}))

@@ -27,7 +27,9 @@ class SplitReport:
     def of(cls, files: list[str], counts: dict[str, int]) -> "SplitReport":
         skipped = [key.removeprefix(SKIPPED) for key in counts if key.startswith(SKIPPED) for _ in range(counts[key])]
         plain = {key: count for key, count in counts.items() if not key.startswith(SKIPPED)}
-        return cls(files, plain | ({"left out as bad": len(skipped)} if skipped else {}), skipped)
+        if skipped:
+            plain["left out as bad"] = plain.get("left out as bad", 0) + len(skipped)
+        return cls(files, plain, skipped)
 
     @property
     def losses(self) -> dict[str, int]:

@@ -123,15 +123,13 @@ class Encoder:
 
     @cached_property
     def _splitting_backend(self) -> Any:
-        """A Rust tokenizer that shares the model of `_backend`, adds no special tokens, and has NUL as a token."""
-        if (whole := self._backend) is None:
+        """A Rust tokenizer that adds no special tokens, and has NUL as a token."""
+        if self._backend is None:
             return None
-        backend: Any = Backend(whole.model)
-        backend.normalizer, backend.pre_tokenizer = whole.normalizer, whole.pre_tokenizer
-        added = sorted(whole.get_added_tokens_decoder().items())
-        backend.add_tokens([*(token for _, token in added), AddedToken("\0", normalized=False)])
-        backend.encode_special_tokens = True
-        return backend if all(backend.token_to_id(token.content) == index for index, token in added) else None
+        backend = _light_copy(self._backend)
+        backend.post_processor = None
+        backend.add_tokens([AddedToken("\0", normalized=False)])
+        return backend
 
     @cached_property
     def _direct(self) -> Callable[[pa.StringArray], tuple[np.ndarray, np.ndarray]] | None:
@@ -150,16 +148,19 @@ class Encoder:
 
     def _with_backend(self, inputs: Any, max_length: int | None, specials: bool) -> _Rows:
         """Call the Rust tokenizer directly, without the offsets and masks that we would throw away."""
-        backend: Any = self._backend
-        backend.encode_special_tokens = True
-        if max_length is not None:
-            backend.enable_truncation(max_length, direction=self.tokenizer.truncation_side)
-        try:
-            encodings = backend.encode_batch_fast(inputs, add_special_tokens=specials)
-        finally:
-            backend.no_truncation()  # It would be saved with the tokenizer.
+        if (backend := self._truncating.get(max_length)) is None:
+            backend = _light_copy(self._backend)
+            if max_length is not None:
+                backend.enable_truncation(max_length, direction=self.tokenizer.truncation_side)
+            self._truncating[max_length] = backend
+        encodings = backend.encode_batch_fast(inputs, add_special_tokens=specials)
         cut = sum(len(row) == max_length and bool(row.overflowing) for row in encodings) if max_length else 0
         return map(attrgetter("ids"), encodings), map(attrgetter("type_ids"), encodings), cut
+
+    @cached_property
+    def _truncating(self) -> dict[int | None, Any]:
+        """A Rust tokenizer for each `max_length`. None is changed once it is in use, so threads can share them."""
+        return {}
 
     def _with_tokenizer(self, inputs: Any, max_length: int | None, specials: bool) -> _Rows:
         texts = [inputs] if isinstance(inputs[0], str) else list(map(list, zip(*inputs, strict=True)))
@@ -190,3 +191,16 @@ class Encoder:
             pieces = [(f"\0\uffff{piece}" if piece in special else piece, score) for piece, score in model["vocab"]]
             backend.model = Unigram(pieces, model["unk_id"], model["byte_fallback"])
         return backend
+
+
+def _light_copy(whole: Any) -> Any:
+    """A Rust tokenizer that reads special tokens as text. Sharing the model saves the time of copying it."""
+    backend: Any = Backend(whole.model)
+    backend.normalizer, backend.pre_tokenizer = whole.normalizer, whole.pre_tokenizer
+    backend.post_processor = whole.post_processor
+    added = sorted(whole.get_added_tokens_decoder().items())
+    backend.add_tokens([token for _, token in added])
+    if any(backend.token_to_id(token.content) != index for index, token in added):
+        backend = Backend.from_str(whole.to_str())
+    backend.encode_special_tokens = True
+    return backend

@@ -72,12 +72,23 @@ def build(
     source: Source,
     output: Annotated[str, typer.Option(help="The folder or fsspec URL to write to.")],
     license: License = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to build on.")] = None,
+    shard_megabytes: Annotated[float, typer.Option(min=0.001, help="Input for each task of a cluster.")] = 256,
 ) -> None:
     """Load files and export them as Parquet with a dataset card."""
     with _plain_errors():
-        dataset = padloom.load_dataset(source.format, **source.arguments)
-        padloom.export(dataset, output, license=license)
-    typer.echo(padloom.report(dataset))
+        if scheduler:
+            from padloom import cluster
+
+            if source.arguments.pop("num_proc"):
+                raise ValueError("--num-proc is for a local build. Start more workers instead.")
+            options: dict[str, Any] = source.arguments | {"shard_bytes": int(shard_megabytes * 2**20), "license": license}
+            report = cluster.build(source.format, output=output, scheduler=scheduler, **options)
+        else:
+            dataset = padloom.load_dataset(source.format, **source.arguments)
+            padloom.export(dataset, output, license=license)
+            report = padloom.report(dataset)
+    typer.echo(report)
 
 
 for _command in (inspect, build):

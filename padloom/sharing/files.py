@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, count
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
@@ -37,8 +36,8 @@ def write_version(dataset: Any, folder: Path) -> Record:
         for number in count():
             if (first := next(tables, None)) is None:
                 break
-            with (folder / shard_name(name, number)).open("wb") as file:
-                shard = write_shard(_up_to(SHARD_BYTES, chain([first], tables)), features, file)
+            with parquet_writer(folder / shard_name(name, number), features) as writer:
+                shard = write_rows(_up_to(SHARD_BYTES, chain([first], tables)), features, writer)
             figures[name] = figures.get(name, Figures()) + shard
     if not figures:
         raise ValueError("The dataset has no rows, so there is nothing to export.")
@@ -65,16 +64,21 @@ def shard_name(split: str, number: int) -> str:
     return f"{split}-{number:07}.parquet"
 
 
-def write_shard(tables: Iterable[pa.Table], features: Features, file: IO[bytes]) -> Figures:
+def parquet_writer(path: Path, features: Features) -> pq.ParquetWriter:
+    return pq.ParquetWriter(path, features.arrow_schema, write_page_checksum=True)
+
+
+def write_rows(tables: Iterable[pa.Table], features: Features, writer: pq.ParquetWriter) -> Figures:
     figures, schema = Figures(), features.arrow_schema
-    with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
-        for table in joined(tables, ROW_GROUP_BYTES):
-            if "label" in features and "label" not in table.column_names:
-                table = table.append_column("label", pa.nulls(len(table), schema.field("label").type))
-            writer.write_table(table_cast(table.select(schema.names), schema))
-            lengths = row_lengths(table)
-            labelled = len(table) - table["label"].null_count if "label" in features else 0
-            figures += Figures(len(table), table.nbytes, labelled, *(int(f(lengths)) for f in (np.min, np.max, np.sum)))
+    for table in joined(tables, ROW_GROUP_BYTES):
+        if "label" in features and "label" not in table.column_names:
+            table = table.append_column("label", pa.nulls(len(table), schema.field("label").type))
+        writer.write_table(table_cast(table.select(schema.names), schema))
+        lengths = row_lengths(table)
+        labelled = len(table) - table["label"].null_count if "label" in features else 0
+        figures += Figures(
+            len(table), table.nbytes, labelled, int(lengths.min()), int(lengths.max()), int(lengths.sum())
+        )
     return figures
 
 

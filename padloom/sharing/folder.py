@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,12 +33,10 @@ def export(
     """
     place = Folder.at(folder, storage_options)
     place.card()  # A refusal should come before the work.
-    if place.is_local:
-        os.makedirs(place.root, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".padloom-", dir=place.root if place.is_local else None) as draft:
-        record = write_version(dataset, Path(draft))
-        for path in record.paths:
-            place.take(Path(draft, path.removeprefix(f"{record.folder}/")), path)
+    with place.drafts() as drafts:
+        record = write_version(dataset, drafts)
+        for name in (*record.files, RECORD):
+            place.take(drafts / name, f"{record.folder}/{name}")
     place.switch_to(record, license)
 
 
@@ -70,6 +68,14 @@ class Folder:
                 draft.write_bytes(data)
         else:
             self.fs.pipe_file(f"{self.root}/{path}", data)
+
+    @contextmanager
+    def drafts(self, parent: str = "") -> Iterator[Path]:
+        """A local folder for files on their way here. If it can, it lies on the same disk, in `parent`."""
+        if self.is_local:
+            os.makedirs(f"{self.root}/{parent}", exist_ok=True)
+        with tempfile.TemporaryDirectory("", ".padloom-", f"{self.root}/{parent}" if self.is_local else None) as folder:
+            yield Path(folder)
 
     def take(self, local: Path, path: str) -> None:
         """Put a local file there. It may be gone from its old place afterwards."""

@@ -1,0 +1,143 @@
+"""Builds an export on a Dask cluster. Workers read the files and write the Parquet; the client only sums up."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import pyarrow.parquet as pq
+from datasets.utils import tqdm
+
+from loading_scripts.core.arrays import batched
+from loading_scripts.core.builder import FileBuilder
+from loading_scripts.core.discovery import Pattern
+from loading_scripts.core.files import DataFile, Shard
+from loading_scripts.core.report import Report, SplitReport
+from padloom.extras import needs_extra
+from padloom.formats import builder_class
+from padloom.sharing.files import files_in, parquet_writer, shard_name, write_rows, write_tokenizer
+from padloom.sharing.folder import Folder
+from padloom.sharing.record import DATA, RECORD, TOKENIZER, Figures, Record
+
+with needs_extra("dask"):
+    from distributed import Client, as_completed
+
+TALLY = "padloom"
+"""The key under which a shard's footer holds its counts. With them there, a finished shard is one whole file."""
+DRAFTS = ".drafts"
+
+
+class Task(NamedTuple):
+    split: str
+    name: str
+    shards: list[Shard]
+
+
+@dataclass
+class Plan:
+    builder: FileBuilder
+    """After its survey."""
+    versions: dict[DataFile, str]
+    tasks: list[Task]
+    folder: str
+    """It follows from the files' versions, the options and the code, so a rerun finds its own shards and no others."""
+
+
+def build(
+    format_name: str,
+    name: str | None = None,
+    *,
+    output: Pattern,
+    scheduler: str,
+    shard_bytes: int = 256 << 20,
+    license: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Report:
+    """Write the export of `padloom.load_dataset(format_name, name, **options)` to `output`.
+
+    Args:
+        format_name: One of the five formats.
+        name: Its config.
+        output: A path or fsspec URL that the workers can write to. They must be able to read the files too.
+        scheduler: The address of a Dask scheduler.
+        shard_bytes: About how much of the input goes into one task, and so into one Parquet file.
+        license: For the card.
+        storage_options: For the URLs of the files and the output.
+        **options: `data_files`, `data_dir` and the format's options.
+    """
+    place = Folder.at(output, storage_options)
+    place.card()  # A refusal should come before the work.
+    builder = builder_class(format_name)(config_name=name, storage_options=storage_options, **options)
+    builder.files  # noqa: B018 - Found here, as relative paths mean this machine's.
+    with Client(scheduler, set_as_default=False) as client:
+        planning = client.submit(_plan, builder, shard_bytes, pure=False)
+        plan: Plan = planning.result()
+        futures = client.map(_write, range(len(plan.tasks)), plan=planning, place=place, pure=False)
+        for future in tqdm(as_completed(futures, loop=client.loop), "Writing shards", len(futures), delay=1):
+            future.result()
+        tallies = client.gather(futures)
+    plan.builder.refuse_changed(plan.versions)
+    return _finish(plan, tallies, place, license)
+
+
+def _plan(builder: FileBuilder, shard_bytes: int) -> Plan:
+    versions, tasks = builder.file_versions(), []
+    for split, shards in builder.survey_all(streaming=False).items():
+        parts = builder.divided(shards, shard_bytes)
+        groups = batched(parts, lambda part: (part.end or part.file.size) - part.start, shard_bytes)
+        tasks += [Task(split, shard_name(split, number), group) for number, group in enumerate(groups)]
+    key = builder.cache_key({file: f"{shard_bytes} {file.path} {version}" for file, version in versions.items()})
+    return Plan(builder, versions, tasks, f"{DATA}/{key[:16]}")
+
+
+def _write(number: int, plan: Plan, place: Folder) -> dict[str, Any]:
+    """One shard, whole or not at all. One without rows is not kept."""
+    task, features = plan.tasks[number], plan.builder.info.features
+    path = f"{plan.folder}/{task.name}"
+    place.fs.invalidate_cache()
+    with suppress(FileNotFoundError), place.fs.open(f"{place.root}/{path}") as finished:
+        return json.loads(pq.read_metadata(finished).metadata[TALLY.encode()])
+
+    counts: Counter[str] = Counter(read=0)
+    with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:
+        with parquet_writer(drafts / task.name, features) as writer:
+            figures = write_rows(plan.builder.stored_tables(task.shards, counts), features, writer)
+            tally = {"figures": asdict(figures), "counts": dict(counts, rows=figures.rows)}
+            # The message of a skipped page holds its path, so only their number is stored.
+            stored = tally | {"counts": SplitReport.of([], tally["counts"]).counts}
+            writer.add_key_value_metadata({TALLY: json.dumps(stored)})
+        if figures.rows:
+            place.take(drafts / task.name, path)
+    return tally
+
+
+def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: str | None) -> Report:
+    figures: dict[str, Figures] = {}
+    counts: dict[str, Counter[str]] = {task.split: Counter() for task in plan.tasks}
+    shards = []
+    for task, tally in zip(plan.tasks, tallies, strict=True):
+        counts[task.split].update(tally["counts"])
+        if tally["figures"]["rows"]:
+            figures[task.split] = figures.get(task.split, Figures()) + Figures(**tally["figures"])
+            shards.append(task.name)
+    builder = plan.builder
+    if not figures:
+        raise builder.no_rows()
+    report = builder.report({split: dict(found) for split, found in counts.items()}, builder.notes)
+    record = Record.of(report, builder.info.features, figures)
+    with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:
+        if builder.encoder:
+            write_tokenizer(builder.encoder.tokenizer, drafts / TOKENIZER)
+        own = files_in(drafts)
+        record.folder, record.files = plan.folder, shards + own
+        (drafts / RECORD).write_bytes(record.dumps())
+        for name in (*own, RECORD):
+            place.take(drafts / name, f"{plan.folder}/{name}")
+    if place.is_local:  # A killed worker leaves its draft.
+        place.fs.rm(f"{place.root}/{plan.folder}/{DRAFTS}", recursive=True)
+    place.switch_to(record, license)
+    report.warn()
+    return report
