@@ -4,17 +4,13 @@ SETUP := setup.cfg pyproject.toml constraints.txt
 PARSERS ?= delimited json vectors rows pages
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test test-datasets3 lint bench fuzz
+.PHONY: demo test lint bench fuzz
 
 demo: .venv/ready
 	$(BIN)/padloom demo
 
-test: .venv/ready
-	$(BIN)/pytest
-
-# The stock script call, on the last release of datasets that has it.
-test-datasets3: .venv/ready .venv-datasets3/ready
-	PADLOOM_DATASETS3_PYTHON=.venv-datasets3/bin/python $(BIN)/pytest tests/test_stock_scripts.py
+test: .venv/ready .venv-datasets3/ready
+	PADLOOM_DATASETS3_PYTHON=.venv-datasets3/bin/python $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -23,6 +19,7 @@ lint: .venv/ready
 
 bench: .venv/ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/pip install --quiet --no-deps litdata  # It asks for torchvision, which it doesn't need here.
 	$(BIN)/python -m benchmarks
 
 # Ten minutes on each parser. What it finds goes to build/fuzz.
@@ -35,7 +32,11 @@ fuzz: .venv/ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-.venv-datasets3/ready: $(SETUP)
-	$(PYTHON) -m venv .venv-datasets3
-	.venv-datasets3/bin/pip install --quiet --constraint constraints.txt --editable . datasets==3.6.0
+# The last release of datasets that runs scripts, with the releases that it needs. All else is lent by .venv.
+.venv-datasets3/ready: .venv/ready
+	$(PYTHON) -m venv --clear --without-pip .venv-datasets3
+	$(BIN)/pip --python .venv-datasets3/bin/python install --quiet --no-deps \
+		datasets==3.6.0 dill==0.3.8 fsspec==2025.3.0 multiprocess==0.70.16
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$(echo .venv-datasets3/lib/*/site-packages)/lent.pth"
 	touch $@

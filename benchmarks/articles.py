@@ -1,4 +1,4 @@
-"""`articles` beside the stock language-model collator, and `pack` beside TRL's."""
+"""`articles` beside the stock language-model collator, the limit and LitData, and `pack` beside TRL's."""
 
 import shutil
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from transformers import DataCollatorForLanguageModeling
 from trl import pack_dataset
 
 import padloom
-from benchmarks.harness import Bench, Result, epoch, speedup
+from benchmarks.harness import Bench, Result, epoch, limit, speedup
+from benchmarks.peer import beside_litdata
 from collators import ArticleCollator
 
 LENGTH = 1024
@@ -37,10 +38,13 @@ def run(bench: Bench) -> Iterator[Result]:
     times = bench.race(
         {
             "ours": epoch(ours, ArticleCollator(tokenizer), 32),
+            "limit": limit(ours, ArticleCollator(tokenizer), 32),
             "stock": epoch(stock, DataCollatorForLanguageModeling(tokenizer, mlm=False), 32),
         }
     )
     yield speedup("articles: epoch, stock", times, "stock", at_least=8)
+    yield speedup("articles: epoch, the limit", times, "limit", at_least=0.5)
+    yield from beside_litdata(bench, ours, tokenizer)
 
     datasets.disable_caching()
     try:

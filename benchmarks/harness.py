@@ -6,10 +6,14 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import cycle
+from math import prod
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+import torch
 from torch.utils.data import DataLoader
 
 
@@ -96,6 +100,30 @@ def epoch(dataset: Any, collator: Callable[..., Any], batch_size: int, shuffle: 
             pass
 
     return run
+
+
+def limit(dataset: Any, collator: Callable[..., Any], batch_size: int) -> Callable[[], None]:
+    """The same pass with no data: a `DataLoader` whose batches are allocated and filled, in the shapes of real ones."""
+    loader = DataLoader(dataset, batch_size, shuffle=True, collate_fn=collator)
+    shapes = cycle([[value.shape for value in batch.values()] for batch in loader])
+
+    def fill(_: object) -> list[torch.Tensor]:
+        batch, start = next(shapes), 0
+        block = np.full(sum(map(prod, batch)), 1, np.int64)  # One allocation takes the fewest page faults.
+        return [torch.from_numpy(block[start : (start := start + prod(shape))].reshape(shape)) for shape in batch]
+
+    return epoch(_Nothing(len(dataset)), fill, batch_size)
+
+
+@dataclass
+class _Nothing:
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitems__(self, keys: list[int]) -> list[int]:
+        return keys
 
 
 def cache_size(dataset: Any) -> int:

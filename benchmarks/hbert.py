@@ -9,8 +9,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 import padloom
-from benchmarks.harness import Bench, Result, cache_size, epoch, speedup
-from benchmarks.memory import growth
+from benchmarks.harness import Bench, Result, cache_size, epoch, limit, speedup
 from collators import HBertCollator
 from loading_scripts.pages.flat_rows import KEYS
 
@@ -63,6 +62,7 @@ def run(bench: Bench) -> Iterator[Result]:
     times = bench.race(
         {
             "ours": epoch(ours, collator, 16),
+            "limit": limit(ours, collator, 16),
             "stock": epoch(stock, stock_collate, 16),
             "loop": epoch(stock, numpy_collate, 16),
             "loop on numpy": epoch(stock.with_format("numpy"), numpy_collate, 16),
@@ -70,9 +70,9 @@ def run(bench: Bench) -> Iterator[Result]:
     )
     yield speedup("hbert: epoch, stock", times, "stock", at_least=20)
     yield speedup("hbert: epoch, tuned stock", times, "loop", "loop on numpy", at_least=2)
+    yield speedup("hbert: epoch, the limit", times, "limit", at_least=0.5)
     yield speedup("hbert: cold build", bench.race({"ours": build_ours, "stock": build_stock}), "stock", at_least=2)
     small, large = cache_size(ours), cache_size(stock)
     yield Result(
         "hbert: cache size / stock", [small / large], f"{small / 1e6:.1f} MB, {large / 1e6:.1f} MB", at_most=0.25
     )
-    yield growth(bench, "hbert", bench.repeated(PAGES, 60), bench.repeated(PAGES, 600))

@@ -1,4 +1,4 @@
-"""Peak private memory of a build, each in a process of its own. Linux only."""
+"""Peak private memory and time of a build, and of what follows it, each load in a process of its own. Linux only."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,20 +14,25 @@ from benchmarks.harness import Bench, Result
 
 
 class Cost(NamedTuple):
-    megabytes: float
+    peak: float
+    """Megabytes of the whole process."""
+    added: float
+    """Those above what the imports and the tokenizer take."""
     seconds: float
 
 
-def cost(bench: Bench, format_name: str, path: Path, **options: Any) -> Cost:
+def costs(bench: Bench, format_name: str, path: Path, *phases: str, **options: Any) -> dict[str, Cost]:
+    """Of the `build`, and of the further phases: `open`, `epoch` or `pack`."""
     arguments = {"path": format_name, "data_files": str(path), "cache_dir": bench.new_cache(), **options}
-    command = [sys.executable, "-m", "benchmarks.memory", json.dumps(arguments)]
-    return Cost(*json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+    command = [sys.executable, "-m", "benchmarks.memory", json.dumps(arguments), *phases]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return {phase: Cost(*cost) for phase, cost in json.loads(output).items()}
 
 
 def growth(bench: Bench, format_name: str, small: Path, big: Path, **options: Any) -> Result:
-    before, after = (cost(bench, format_name, path, **options).megabytes for path in (small, big))
+    before, after = (costs(bench, format_name, path, **options)["build"].added for path in (small, big))
     sizes = [f"{path.stat().st_size / 1e6:.0f} MB" for path in (small, big)]
-    measure = f"{format_name}: build memory, {sizes[1]} file / {sizes[0]} file"
+    measure = f"{format_name}: build memory above imports, {sizes[1]} / {sizes[0]}"
     return Result(measure, [after / before], f"{after:.0f} MB, {before:.0f} MB", at_most=1.3)
 
 
@@ -34,15 +40,16 @@ def _private_megabytes() -> float:
     return int(re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def _measure(arguments: dict[str, Any]) -> Cost:
-    """The peak above what the imports and the tokenizer take, which would hide any growth."""
-    from padloom import add_html_tags, load_dataset, load_tokenizer
+def _measure(arguments: dict[str, Any], phases: list[str]) -> dict[str, Cost]:
+    from padloom import add_html_tags, load_dataset, load_tokenizer, make_loaders, pack
 
     if "tokenizer" in arguments:
         arguments["tokenizer"] = load_tokenizer(arguments["tokenizer"])
     if arguments.get("name") == "html":
         add_html_tags(arguments["tokenizer"])
+    rows_tokenizer = load_tokenizer("google-bert/bert-base-uncased") if "epoch" in phases else None
     peak = start = _private_megabytes()
+    results = {}
 
     def watch() -> None:
         nonlocal peak
@@ -50,11 +57,27 @@ def _measure(arguments: dict[str, Any]) -> Cost:
             peak = max(peak, _private_megabytes())
             time.sleep(0.005)
 
+    def run(phase: str, work: Callable[[], Any]) -> Any:
+        nonlocal peak
+        peak, began = _private_megabytes(), time.perf_counter()
+        result = work()
+        results[phase] = Cost(peak, peak - start, time.perf_counter() - began)
+        return result
+
     threading.Thread(target=watch, daemon=True).start()
-    began = time.perf_counter()
-    load_dataset(**arguments)
-    return Cost(peak - start, time.perf_counter() - began)
+    splits = run("build", lambda: load_dataset(**arguments))
+    is_hbert = arguments["path"] == "hbert"
+    works = {
+        "open": lambda: load_dataset(**arguments),
+        "epoch": lambda: sum(
+            1 for _ in make_loaders(splits, 16 if is_hbert else 256, tokenizer=rows_tokenizer)["train"]
+        ),
+        "pack": lambda: pack(splits, 1024),
+    }
+    for phase in phases:
+        run(phase, works[phase])
+    return results
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure(json.loads(sys.argv[1]))))
+    print(json.dumps(_measure(json.loads(sys.argv[1]), sys.argv[2:])))

@@ -12,7 +12,7 @@ from w3lib.encoding import html_to_unicode
 
 import padloom
 from benchmarks.harness import Bench, Result, speedup
-from benchmarks.memory import cost
+from benchmarks.memory import costs
 
 MBERT = "google-bert/bert-base-multilingual-cased"
 COPIES = 20
@@ -77,14 +77,14 @@ def _growth(bench: Bench) -> Iterator[Result]:
     body = (bench.data / "html_readability/wikipedia.html").read_text().partition("<body")[2].partition(">")[2]
     for name, shape in SHAPES.items():
         head, unit, count = shape or ("", body, 10)
-        costs = []
+        found = []
         for size in (count, 10 * count):
             page = Path(bench.new_cache(), "page.html")
             page.write_text(head + unit * size)
-            costs.append(cost(bench, "hbert", page, name="html", tokenizer=MBERT))
-        small, big = costs
+            found.append(costs(bench, "hbert", page, name="html", tokenizer=MBERT)["build"])
+        small, big = found
         measure = f"pages: {name}, {page.stat().st_size / 1e6:.0f} MB / a tenth"
         figures = f"{big.seconds:.1f} s, {small.seconds:.1f} s"
         yield Result(f"{measure}, time", [big.seconds / small.seconds], figures, at_most=11)
-        figures = f"{big.megabytes:.0f} MB, {small.megabytes:.0f} MB"
-        yield Result(f"{measure}, memory", [big.megabytes / small.megabytes], figures, at_most=11)
+        figures = f"{big.added:.0f} MB, {small.added:.0f} MB"
+        yield Result(f"{measure}, memory", [big.added / small.added], figures, at_most=11)

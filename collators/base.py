@@ -58,7 +58,9 @@ class Collator(DataCollatorWithPadding, ABC):
         for name in self.keep:
             if name not in batch:
                 batch[name] = columns.objects(name)
-        return BatchEncoding(batch)
+        encoding = BatchEncoding()
+        encoding.data = batch  # The constructor would copy it, key by key.
+        return encoding
 
     def width(self, name: str, lengths: np.ndarray) -> int:
         """The padded size of the token axis of column `name`."""

@@ -8,6 +8,7 @@ import numpy as np
 from collators.base import IGNORE, Collator
 from collators.columns import Columns
 from collators.ragged import MASK, Layout, Ragged
+from loading_scripts.core.arrays import starts
 
 
 @dataclass
@@ -24,12 +25,13 @@ class CausalCollator(Collator):
         for name in ("attention_mask", *beside):
             if name in columns.names:
                 tokens[name] = columns.integers(name, like=("input_ids", ids)).values, 0
-        batch = Layout.of(ids.lengths[0], width, left=left).pad(tokens)
-        real = batch["attention_mask"].astype(bool)
-        ignored = np.ones_like(real)
-        ignored[:, 1:] = ~(real[:, 1:] & real[:, :-1])
-        batch["labels"] = batch["input_ids"].copy()
-        batch["labels"][ignored] = IGNORE
+        lengths = ids.lengths[0]
+        labels = ids.values.astype(np.int64)
+        labels[starts(lengths[lengths > 0])] = IGNORE
+        if "attention_mask" in columns.names:
+            hidden = tokens["attention_mask"][0] == 0
+            labels[hidden | np.roll(hidden, 1)] = IGNORE
+        batch = Layout.of(lengths, width, left=left).pad(tokens | {"labels": (labels, IGNORE)})
         if left:
             batch["position_ids"] = np.maximum(batch["attention_mask"].cumsum(axis=1) - 1, 0)
         return batch

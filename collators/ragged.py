@@ -37,8 +37,8 @@ class Layout(NamedTuple):
         width = longest(lengths) if width is None else width
         if lengths[lengths.argmin()] == width:
             return cls((len(lengths), width), np.arange(len(lengths) * width))
-        real = np.arange(width) < lengths[:, None]
-        return cls(real.shape, (real[:, ::-1] if left else real).ravel().nonzero()[0])
+        firsts = np.arange(0, len(lengths) * width, width)
+        return cls((len(lengths), width), runs(firsts + (width - lengths) if left else firsts, lengths))
 
     def nested(self, lengths: np.ndarray, width: int | None = None) -> "Layout":
         """For one level deeper, where each of this layout's items is a list."""

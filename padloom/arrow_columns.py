@@ -26,6 +26,10 @@ class TableReader:
         self._buffers: dict[str, ColumnBuffers | None] = {}
         self._levels: list[Level] = []
 
+    def has(self, indices: np.ndarray) -> bool:
+        unsigned = indices.astype(np.uint64)  # A negative index becomes huge.
+        return unsigned[unsigned.argmax()] < self.size
+
     def buffers(self, name: str) -> ColumnBuffers | None:
         if name not in self._buffers:
             try:

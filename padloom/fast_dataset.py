@@ -40,7 +40,7 @@ class FastDataset(Dataset):
         if self._format_type not in PLAIN_FORMATS or self._format_kwargs:
             return super().__getitems__(keys)
         indices, reader = np.array(keys), self._current_reader()
-        if indices.ndim != 1 or indices.dtype.kind != "i" or min(keys) < 0 or max(keys) >= reader.size:
+        if indices.ndim != 1 or indices.dtype.kind != "i" or not reader.has(indices):
             return super().__getitems__(keys)
         read_rows = functools.partial(Dataset.__getitems__, reader.dataset, indices.tolist())
         return LazyRows(ArrowColumns(reader, indices), len(indices), read_rows)

@@ -3,18 +3,39 @@
 import os
 
 import torch
-from accelerate import PartialState
+from accelerate.state import GradientState, PartialState
+
+
+def rank() -> int:
+    return torch.distributed.get_rank() if _has_begun() else int(os.getenv("RANK", 0))
 
 
 def world_size() -> int:
     return torch.distributed.get_world_size() if _has_begun() else int(os.getenv("WORLD_SIZE", 1))
 
 
-def own_share() -> tuple[int, int]:
-    """The rank and the number of ranks by which to divide data. Accelerate, and so Trainer, divides it itself."""
-    if PartialState._shared_state or world_size() == 1:
-        return 0, 1
-    return torch.distributed.get_rank() if _has_begun() else int(os.getenv("RANK", 0)), world_size()
+def accelerate_runs() -> bool:
+    """If so, as under Trainer, it deals out the batches of all processes itself."""
+    return bool(PartialState._shared_state)
+
+
+def refuse_second_division(data: object) -> None:
+    """For a sampler or a stream that holds one rank's share of the rows."""
+    if not GradientState._shared_state or (loader := GradientState().active_dataloader) is None:
+        return
+    holder = loader.dataset if isinstance(data, torch.utils.data.IterableDataset) else loader.batch_sampler
+    while holder is not None and holder is not data:
+        holder = _inner(holder)
+    if holder is data:
+        raise ValueError(
+            "Accelerate would divide this rank's share again, and lose the other rows. "
+            "Call make_loaders(..., world_size=1), or leave the loader out of prepare()."
+        )
+
+
+def _inner(wrapper: object) -> object:
+    members = getattr(wrapper, "__dict__", {})
+    return next((members[name] for name in ("batch_sampler", "sampler", "dataset") if name in members), None)
 
 
 def _has_begun() -> bool:

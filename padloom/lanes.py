@@ -133,8 +133,9 @@ class Lanes(IterableDataset):
                     yield {"input_ids": ids, "reset_mask": resets}
 
     def _own_rank(self) -> int | None:
-        rank, ranks = jobs.own_share()
-        return rank if self.rank is None and min(ranks, self.world_size) > 1 else self.rank
+        if self.rank is None and min(jobs.world_size(), self.world_size) > 1 and not jobs.accelerate_runs():
+            return jobs.rank()
+        return self.rank
 
     def _rows(self, lane: Lane, documents: Documents) -> Iterator[tuple[LaneIds, np.ndarray]]:
         """A lane's ids and reset mask for each step of the epoch."""

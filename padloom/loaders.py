@@ -4,18 +4,16 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-import datasets
 import numpy as np
-from accelerate.data_loader import IterableDatasetShard
 from torch.utils.data import DataLoader, IterableDataset
 
-from loading_scripts.core.config import whole_number
+from loading_scripts.core.config import check_choice, whole_number
 from loading_scripts.text.tokenizers import TokenizerSpec
-from padloom.jobs import own_share
+from padloom import jobs
 from padloom.lanes import Lanes
 from padloom.lengths import length_column, row_lengths, tables_of
 from padloom.pairing import collator_for
-from padloom.samplers import InOrder, Shuffled
+from padloom.samplers import InOrder, StreamShare, TrainingOrder
 
 
 def make_loaders(
@@ -29,6 +27,8 @@ def make_loaders(
     group_by_length: bool = False,
     seed: int = 0,
     shard_eval: bool = False,
+    rank: int | None = None,
+    world_size: int | None = None,
     **loader_options: Any,
 ) -> dict[str, DataLoader]:
     """A loader for each split, with its format's collator. Only `train` is shuffled, anew in each epoch.
@@ -43,6 +43,8 @@ def make_loaders(
         group_by_length: Put training rows of similar length into a batch, which saves padding.
         seed: Fixes the order of each epoch.
         shard_eval: In a distributed job, give each process one run of a cached evaluation split, and not all of it.
+        rank: Which share this process gets. By default, its rank in the running job.
+        world_size: How many shares there are. By default, the job's processes.
         **loader_options: For `DataLoader`, such as `num_workers`. `drop_last` applies to `train` alone.
     """
     if not isinstance(dataset, Mapping):
@@ -50,46 +52,48 @@ def make_loaders(
     whole_number("batch_size", batch_size)
     eval_batch_size = batch_size if eval_batch_size is None else whole_number("eval_batch_size", eval_batch_size)
     whole_number("seed", seed, minimum=0)
+    ranks = jobs.world_size() if world_size is None else whole_number("world_size", world_size)
+    share = (jobs.rank() if ranks > 1 else 0) if rank is None else rank, ranks
+    check_choice("rank", share[0], range(ranks))
     loaders = {}
     for name, split in dataset.items():
         options = loader_options | {
             "collate_fn": collator or collator_for(split, tokenizer, repeatable=name != "train")
         }
         if name == "train":
-            loaders[name] = _training(split, batch_size, shuffle, group_by_length, seed, options)
+            options["batch_size"] = batch_size
+            loaders[name] = _training(split, share, seed if shuffle else None, group_by_length, options)
         else:
-            loaders[name] = _evaluation(split, eval_batch_size, shard_eval, options | {"drop_last": False})
+            options |= {"batch_size": eval_batch_size, "drop_last": False}
+            loaders[name] = _evaluation(split, share if shard_eval else (0, 1), options)
     return loaders
 
 
-def _training(
-    split: Any, batch_size: int, shuffle: bool, group: bool, seed: int, options: dict[str, Any]
-) -> DataLoader:
-    rank, ranks = own_share()
-    if group and (isinstance(split, IterableDataset) or not shuffle):
+def _training(split: Any, share: tuple[int, int], seed: int | None, group: bool, options: dict[str, Any]) -> DataLoader:
+    (rank, ranks), batch_size = share, options["batch_size"]
+    if group and (isinstance(split, IterableDataset) or seed is None):
         raise ValueError("group_by_length needs a cached split and shuffle=True.")
-    if isinstance(split, datasets.IterableDataset):
-        split = split.shuffle(seed=seed) if shuffle else split
-        split = IterableDatasetShard(split, batch_size, num_processes=ranks, process_index=rank) if ranks > 1 else split
+    if isinstance(split, Lanes):
+        return EpochLoader(split, **options)
     if isinstance(split, IterableDataset):
-        return EpochLoader(split, batch_size=batch_size, **options)
+        split = split if seed is None else split.shuffle(seed=seed)  # type: ignore[attr-defined]
+        split = StreamShare(split, batch_size, num_processes=ranks, process_index=rank) if ranks > 1 else split
+        loader = EpochLoader(split, **options)
+        loader.tells_epoch = seed is not None  # Told of an epoch, even an unshuffled stream reorders its files.
+        return loader
     lengths = None
     if group:
         column = split.select_columns(length_column(split.column_names))
         lengths = np.concatenate(list(map(row_lengths, tables_of(column))))
-    sampler = Shuffled(len(split), rank, ranks, batch_size, seed, lengths)
-    sampler.shuffle = shuffle
-    return EpochLoader(split, batch_size=batch_size, sampler=sampler, **options)
+    return EpochLoader(split, sampler=TrainingOrder(len(split), rank, ranks, batch_size, seed, lengths), **options)
 
 
-def _evaluation(split: Any, batch_size: int, shard: bool, options: dict[str, Any]) -> DataLoader:
+def _evaluation(split: Any, share: tuple[int, int], options: dict[str, Any]) -> DataLoader:
     if not isinstance(split, IterableDataset):
-        return DataLoader(
-            split, batch_size=batch_size, sampler=InOrder(len(split), *(own_share() if shard else (0, 1))), **options
-        )
+        return DataLoader(split, sampler=InOrder(len(split), *share), **options)
     if not isinstance(split, Lanes) and options.get("num_workers", 0) > 1:
         options = options | {"num_workers": 1}  # Several would take turns between the files.
-    return DataLoader(split, batch_size=batch_size, **options)
+    return DataLoader(split, **options)
 
 
 class EpochLoader(DataLoader):
@@ -97,6 +101,7 @@ class EpochLoader(DataLoader):
 
     epoch = 0
     batches_done = 0
+    tells_epoch = True
     _resuming = False
 
     def set_epoch(self, epoch: int) -> None:
@@ -117,9 +122,9 @@ class EpochLoader(DataLoader):
         if self.batches_done and not self._resuming:  # The last pass was left early.
             self.set_epoch(self.epoch + 1)
         self._resuming, skip = False, self.batches_done
-        if isinstance(self.sampler, Shuffled):
+        if isinstance(self.sampler, TrainingOrder):
             self.sampler.epoch, self.sampler.first_batch, skip = self.epoch, skip, 0
-        elif hasattr(self.dataset, "set_epoch"):
+        elif self.tells_epoch and hasattr(self.dataset, "set_epoch"):
             self.dataset.set_epoch(self.epoch)
         for batch in islice(super().__iter__(), skip, None):
             self.batches_done += 1

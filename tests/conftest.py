@@ -3,6 +3,8 @@ from pathlib import Path
 
 # Read when `datasets` is imported. Without it, each stock load is reported over the network.
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+# Tests run in parallel, and threads that wait for a busy core are far slower than one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import datasets
 import pytest

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -15,15 +16,14 @@ TINY = SAMPLES / "tokenizer"
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), env={"COLUMNS": "300"})
+    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 @pytest.mark.parametrize("name", BUILDERS)
 def test_every_option_is_a_flag_with_its_help(name):
-    lines = run("build", name, "--help").stdout.splitlines()
+    text = run("build", name, "--help").stdout
     for option in builder_class(name).BUILDER_CONFIG_CLASS.option_names():
-        (line,) = (line for line in lines if f"│ --{option.replace('_', '-')} " in line)
-        assert "." in line
+        assert re.search(rf"│ --{option.replace('_', '-')} +\S+ +[\w\"]", text), option
 
 
 @pytest.mark.parametrize(

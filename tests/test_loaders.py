@@ -1,5 +1,7 @@
 import pytest
 import torch
+from accelerate.data_loader import prepare_data_loader
+from accelerate.state import GradientState
 
 import padloom
 from padloom.demo import SAMPLES
@@ -73,3 +75,23 @@ def test_packed_rows_lanes_and_rows_without_a_tokenizer(bert):
     assert_same_batch(next(iter(loader)), next(iter(loader)))
     with pytest.raises(ValueError, match="Load them with tokenizer="):
         padloom.make_loaders(padloom.load_dataset("sentence", data_dir=SAMPLES / "sentence"), 2)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_without_shuffling_every_epoch_is_in_order(streaming):
+    files = [write(f"{number}.csv", f"sentence,label\na,{number}\n") for number in range(6)]
+    rows = padloom.load_dataset("sentiment", data_files=files, streaming=streaming)
+    loader = padloom.make_loaders(rows, 4, shuffle=False)["train"]
+    assert [order(loader) for _ in range(3)] == [list(range(6))] * 3
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_share_is_not_divided_again_by_accelerate(streaming):
+    def prepared(**share):
+        loader = padloom.make_loaders(numbered(streaming=streaming), 8, **share)["train"]
+        return prepare_data_loader(loader, num_processes=2, process_index=0)
+
+    with pytest.raises(ValueError, match="world_size=1"):
+        order(prepared(rank=0, world_size=2))
+    GradientState._reset_state()
+    assert len(order(prepared(world_size=1))) >= 102

@@ -221,7 +221,7 @@ LOOPS = {"loaders": with_loaders, "lightning": with_lightning, "trainer": with_t
 def main():
     if RANKS > 1:
         torch.distributed.init_process_group("gloo")
-    # Trainer comes last: once Accelerate runs, it is the one to divide the data.
+    # Trainer comes last: once Accelerate runs, lanes leave their division to it.
     kinds = KINDS if RANKS > 1 else RESUMED
     results = {f"{loop} {kind}": run(kind, kind in RESUMED) for loop, run in LOOPS.items() for kind in kinds}
     write(f"rank-{RANK}.json", json.dumps(results | {"traps": traps() if RANKS > 1 else {}}))

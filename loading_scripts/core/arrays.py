@@ -32,7 +32,8 @@ def batched(items: Iterable[T], size_of: Callable[[T], int], size: int) -> Itera
 
 def joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
     """The same rows, in contiguous tables of at least `size` bytes."""
-    for batch in batched(tables, pa.Table.get_total_buffer_size, size):
+    # Never one huge row by itself: the writer of `datasets` would collect all such tables in memory.
+    for batch in batched(tables, lambda table: min(table.get_total_buffer_size(), len(table) * (size - 1)), size):
         yield pa.concat_tables(batch).combine_chunks()
 
 

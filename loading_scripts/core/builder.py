@@ -57,6 +57,9 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     SUFFIXES: ClassVar[Sequence[str] | None] = None
     """The extensions of the files to take from a folder; `None` takes all."""
 
+    DEFAULT_WRITER_BATCH_SIZE = 1 << 20
+    """More rows than a table has. By default, `datasets` would cut each into pieces of 1,000."""
+
     _surveyed = False
 
     def __init__(self, *, data_files: DataFiles | None = None, data_dir: Pattern | None = None, **kwargs: Any) -> None:

@@ -64,7 +64,11 @@ def _dividing(trial: Trial) -> Iterator[Problem]:
 def _is_one_share(dataset: object, ranks: int) -> bool:
     if isinstance(dataset, datasets.Dataset):
         whole = (dataset.info.splits or {}).get(str(dataset.split))
-        return whole is not None and len(dataset) < whole.num_examples and abs(len(dataset) - whole.num_examples / ranks) < 1
+        return (
+            whole is not None
+            and len(dataset) < whole.num_examples
+            and abs(len(dataset) - whole.num_examples / ranks) < 1
+        )
     return getattr(dataset, "_distributed", None) is not None or (
         isinstance(dataset, Lanes) and dataset.rank is not None
     )

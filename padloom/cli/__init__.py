@@ -82,7 +82,10 @@ def build(
 
             if source.arguments.pop("num_proc"):
                 raise ValueError("--num-proc is for a local build. Start more workers instead.")
-            options: dict[str, Any] = source.arguments | {"shard_bytes": int(shard_megabytes * 2**20), "license": license}
+            options: dict[str, Any] = source.arguments | {
+                "shard_bytes": int(shard_megabytes * 2**20),
+                "license": license,
+            }
             report = cluster.build(source.format, output=output, scheduler=scheduler, **options)
         else:
             dataset = padloom.load_dataset(source.format, **source.arguments)
