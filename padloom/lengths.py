@@ -26,7 +26,7 @@ def length_column(names: Collection[str]) -> str:
 
 def row_lengths(table: pa.Table) -> np.ndarray:
     name = length_column(table.column_names)
-    return (pc.utf8_length if name == "sentence" else pc.list_value_length)(table[name]).to_numpy()
+    return (pc.utf8_length if name == "sentence" else pc.list_value_length)(table[name]).fill_null(0).to_numpy()
 
 
 def tables_of(dataset: Any, rows: int = 4096) -> Iterator[pa.Table]:

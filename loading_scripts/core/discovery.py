@@ -20,7 +20,7 @@ SPLIT_WORDS = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-PAGE_SUFFIXES = (".html", ".htm", ".xhtml")
+PAGE_SUFFIXES = (".html", ".htm")
 """Such a file is one record, and its name is a title: `test-drive.html` and `license.html` are pages like any other."""
 HIDDEN = re.compile(r"[._]|~\$")
 CLUTTER = re.compile(r"(readme|licen[sc]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(md|py|ipynb)|.*~", re.IGNORECASE)
