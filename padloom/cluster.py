@@ -1,6 +1,7 @@
 """Builds an export on a Dask cluster. Workers read the files and write the Parquet; the client only sums up."""
 
 import json
+import posixpath
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -126,6 +127,9 @@ def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: s
     builder = plan.builder
     if not figures:
         raise builder.no_rows()
+    place.fs.invalidate_cache()
+    if not set(shards) <= {posixpath.basename(path) for path in place.fs.find(f"{place.root}/{plan.folder}")}:
+        raise OSError(f"The workers' shards are not in {place.root}. Choose an output that all machines share.")
     report = builder.report({split: dict(found) for split, found in counts.items()}, builder.notes)
     record = Record.of(report, builder.info.features, figures)
     with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:

@@ -102,6 +102,11 @@ def test_an_unfinished_build_does_not_load_and_a_rerun_skips_what_is_done(cluste
     assert_same_load(padloom.load_dataset("sentiment", **options))
 
 
+def test_an_output_that_each_machine_has_for_itself_is_refused(cluster, tmp_path):
+    with pytest.raises(OSError, match="an output that all machines share"):
+        build(cluster, "sentence", data_files=write("a.csv", LINES), output=f"memory://{tmp_path.name}")
+
+
 def test_from_s3_to_s3(cluster, monkeypatch):
     for name, value in cluster.s3_settings.items():
         monkeypatch.setenv(name, value)
