@@ -61,6 +61,7 @@ class DataModule(LightningDataModule):
             self.tokenizer = tokenizer
         self.dataset: Any = None
         """The splits, once `setup` has run."""
+        self._saved_in_mid_epoch = False
 
     def prepare_data(self) -> None:
         """Build the cache, once on each machine."""
@@ -72,10 +73,18 @@ class DataModule(LightningDataModule):
             self.loading.pop("download_mode", None)  # `prepare_data` has rebuilt it already.
             self.dataset = load_dataset(**self.loading)
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"mid_epoch": self.trainer is not None and not _epoch_ended(self.trainer)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._saved_in_mid_epoch = state_dict["mid_epoch"]
+
     def train_dataloader(self) -> DataLoader:
         loader = self._loader("train")
         if self.trainer is not None:
             loader.__class__, loader.trainer = _FitLoader, self.trainer
+            if self.trainer.fit_loop.is_resuming:
+                _settle_epoch(self.trainer.fit_loop, self._saved_in_mid_epoch)
         return loader
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
@@ -97,6 +106,26 @@ class DataModule(LightningDataModule):
         return make_loaders({name: split}, size, tokenizer=self.tokenizer, **self.batching, **self.order)[name]
 
 
+def _epoch_ended(trainer: Any) -> bool:
+    progress = trainer.fit_loop.epoch_loop.batch_progress
+    return progress.is_last_batch or progress.current.processed >= trainer.num_training_batches
+
+
+def _settle_epoch(loop: Any, mid_epoch: bool) -> None:
+    """Make a resumed fit loop go on where the batches stopped.
+
+    Lightning counts an epoch that `max_steps` or `max_time` cut short as done, and skips the rest of it. And a run
+    with `max_steps` enters an epoch that did end once more, which uses up the next one.
+    """
+    epochs = loop.epoch_progress
+    if epochs.current.processed < epochs.current.started or not epochs.current.started:
+        return
+    if mid_epoch:
+        for count in (epochs.current, epochs.total):
+            count.processed = count.completed = count.started - 1
+    loop._restarting = loop.epoch_loop.restarting = mid_epoch
+
+
 class _FitLoader(EpochLoader):
     """Lightning starts passes that it does not use and reads ahead, so its own counts say where the loader is."""
 
@@ -105,9 +134,7 @@ class _FitLoader(EpochLoader):
     _saved: Mapping[str, int] | None = None
 
     def state_dict(self) -> dict[str, int]:
-        progress = self.trainer.fit_loop.epoch_loop.batch_progress
-        done = progress.current.processed
-        ended = progress.is_last_batch or done >= self.trainer.num_training_batches
+        done, ended = self.trainer.fit_loop.epoch_loop.batch_progress.current.processed, _epoch_ended(self.trainer)
         return super().state_dict() | {"epoch": self._running_epoch + ended, "batches_done": 0 if ended else done}
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:

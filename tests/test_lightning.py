@@ -13,6 +13,7 @@ from collators import SentenceCollator
 from padloom.demo import SAMPLES
 from padloom.lightning import DataModule
 from tests.helpers import sample, write
+from tests.training_job import Lit
 
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "enable_checkpointing": False}
 
@@ -51,6 +52,23 @@ def test_fit_validate_and_predict_on_real_files(real, mbert):
     assert losses["train"] < 0.6 and result["loss"] == pytest.approx(losses["validation"], rel=1e-4)
     texts = [json.loads(line)["sentence"] for line in (real / "fewclue_eprstmt/test.json").read_text().splitlines()]
     assert [row for batch in trainer.predict(model, data) for row in batch] == mbert(texts)["input_ids"]
+
+
+@pytest.mark.parametrize("limit", [{"max_epochs": 3}, {"max_steps": 15}])
+@pytest.mark.parametrize("stop", [2, 5, 7])
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_run_that_max_steps_ended_resumes_with_the_next_batch(streaming, stop, limit):
+    write("train.csv", "sentence,label\n" + "".join(f"row {n},{n % 2}\n" for n in range(10)))
+
+    def fit(checkpoint=None, **settings):
+        data = DataModule("sentiment", data_files="train.csv", batch_size=2, options={"streaming": streaming})
+        model, trainer = Lit(), lightning.Trainer(**QUIET | {"enable_checkpointing": True} | settings)
+        trainer.fit(model, data, ckpt_path=checkpoint)
+        return model.model.seen, trainer.checkpoint_callback.best_model_path
+
+    unbroken, _ = fit(**limit)
+    before, checkpoint = fit(max_steps=stop)
+    assert len(unbroken) == 15 and before + fit(checkpoint, **limit)[0] == unbroken
 
 
 def test_the_command_line_of_lightning(monkeypatch):
