@@ -41,7 +41,7 @@ class Layering:
         whole = self.room - self._slack
         for start, end, tag in blocks:
             if (not done or done[-1].start < start) and end - start <= whole:  # Most blocks are one short text.
-                done.append(Item(start, end, tag, self._leaves(start + 1, end - 1)))
+                done.append(Item(start, end, tag, (Item(start + 1, end - 1),) if end - start > 2 else ()))
                 continue
             first = len(done)
             while first and done[first - 1].start > start:
@@ -90,10 +90,15 @@ class Layering:
             return []
         if layers == 1:
             return self._leaves(item.start, item.end)
-        item = _unwrapped(item)
-        if len(item.children) == 1:
+        if len(item.children) == 1 and len((item := _unwrapped(item)).children) == 1:
             return [item]
-        return self._nodes(item, [placed for child in item.children for placed in self._placed(child, layers - 1)])
+        children = []
+        for child in item.children:
+            if child.tag is None:
+                children.append(child)
+            else:
+                children += self._placed(child, layers - 1)
+        return self._nodes(item, children)
 
     def _nodes(self, block: Item, children: list[Item]) -> list[Item]:
         if 0 < len(children) <= self.slots:

@@ -40,19 +40,20 @@ class RowMaker:
             jobs = ((sources, outlines, thread.submit(self._tokenized, outlines)) for sources, outlines in blocks)
             for sources, outlines, tokens in _one_ahead(jobs):
                 by_page = list(self._rows(outlines, *tokens.result()))
-                counts["left out for having no visible text"] += by_page.count([])
-                if rows := list(chain.from_iterable(by_page)):
-                    sizes = np.array(list(map(len, by_page)))
+                counts["left out for having no visible text"] += by_page.count(None)
+                if rows := list(filter(None, by_page)):
+                    table = to_table(rows, self.max_node_len, self.max_layers)
+                    sizes = np.array([len(page.seq_num) // self.max_layers if page else 0 for page in by_page])
                     source = pa.array(sources).take(np.arange(len(sizes)).repeat(sizes))
                     part = pa.array(runs(np.zeros_like(sizes), sizes), pa.int32())
-                    yield to_table(rows, self.max_node_len).append_column("source", source).append_column("part", part)
+                    yield table.append_column("source", source).append_column("part", part)
 
     def _tokenized(self, pages: Sequence[Outline]) -> tuple[np.ndarray, np.ndarray]:
         """The ids of all texts, and how many each has."""
         return self.encoder.encode_parts([piece for page in pages for piece in PIECE.findall(page.text)])
 
-    def _rows(self, pages: Sequence[Outline], text_ids: np.ndarray, text_lengths: np.ndarray) -> Iterator[list[Row]]:
-        """The rows of each page."""
+    def _rows(self, pages: Sequence[Outline], text_ids: np.ndarray, text_lengths: np.ndarray) -> Iterator[Row | None]:
+        """The rows of each page, end to end."""
         # 1. Spell out all symbols as one stream of tokens.
         symbols = np.fromiter(chain.from_iterable(page.symbols for page in pages), np.int32)
         lengths = (symbols < TEXT).astype(np.int64)
@@ -74,26 +75,31 @@ class RowMaker:
         for page in pages:
             spans = offsets[first + np.array(page.blocks, np.int64).reshape(-1, 2)]
             blocks = zip(*spans.T.tolist(), ids[spans[:, 0]].tolist(), strict=True)
-            yield [self._row(root, ids, types) for root in layering.trees(blocks)]
+            roots = list(layering.trees(blocks))
+            yield self._listed(roots, ids, types) if roots else None
             first += len(page.symbols)
 
-    def _row(self, root: Item, ids: np.ndarray, types: np.ndarray) -> Row:
-        """List a tree breadth first. Layers that it doesn't reach are empty, as Webformer's trainer expects."""
-        leaves: list[Item] = []
-        nodes: list[Item] = []
-        seq_num, node_num, position, layer = [], [], [], [root]
-        for _ in range(self.max_layers):
-            inner = [item for item in layer if item.tag is not None]
-            node_places, leaf_places = iter(range(len(inner))), iter(range(len(inner), len(layer)))
-            position += [next(leaf_places if item.tag is None else node_places) for item in layer]
-            leaves += [item for item in layer if item.tag is None]
-            nodes += inner
-            node_num.append(len(inner))
-            seq_num.append(len(layer) - len(inner))
-            layer = [child for node in inner for child in node.children]
+    def _listed(self, roots: list[Item], ids: np.ndarray, types: np.ndarray) -> Row:
+        """List each tree breadth first. Layers that it doesn't reach are empty, as Webformer's trainer expects."""
+        items: list[Item] = []
+        widths = []
+        for root in roots:
+            layer = [root]
+            for _ in range(self.max_layers):
+                items += layer
+                widths.append(len(layer))
+                layer = [child for item in layer for child in item.children]
+        leaves, nodes = [item for item in items if item.tag is None], [item for item in items if item.tag is not None]
+
+        # `position` numbers a layer's nodes first, and then its leaves.
+        is_leaf = np.array([item.tag is None for item in items])
+        layer_of = np.arange(len(widths)).repeat(widths)
+        seq_num = np.bincount(layer_of[is_leaf], minlength=len(widths))
+        position = np.empty(len(items), np.int32)
+        position[np.lexsort((is_leaf, layer_of))] = runs(np.zeros_like(seq_num), np.array(widths))
 
         # Each leaf takes one token more from its left, to be overwritten with [CLS].
-        firsts, ends = np.array([(leaf.start - 1, leaf.end) for leaf in leaves]).T
+        firsts, ends = np.array([leaf.start for leaf in leaves]) - 1, np.array([leaf.end for leaf in leaves])
         taken, heads = runs(firsts, ends - firsts), starts(ends - firsts)
         leaf_ids, leaf_types = ids[taken], types[taken]
         leaf_ids[heads], leaf_types[heads] = self.ids.start, 0
@@ -110,7 +116,7 @@ class RowMaker:
             node_labels=np.full(node_ids.size, NO_LABEL, np.int32),
             waiting_mask=waiting.ravel(),
             seq_num=seq_num,
-            node_num=node_num,
+            node_num=widths - seq_num,
             position=position,
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from loading_scripts.core.arrays import lists
+from loading_scripts.core.arrays import lists, runs
 
 NO_LABEL = -100
 FIRST_SLOT = 2
@@ -24,22 +24,26 @@ class Row(NamedTuple):
     node_input_ids: ArrayLike
     node_labels: ArrayLike
     waiting_mask: ArrayLike
-    seq_num: Sequence[int]
-    node_num: Sequence[int]
+    seq_num: Sequence[int] | np.ndarray
+    node_num: Sequence[int] | np.ndarray
     position: ArrayLike
 
 
-def to_table(rows: Sequence[Row], max_node_len: int) -> pa.Table:
-    """Join rows, which must hold only values that fit their column's type."""
+def to_table(rows: Sequence[Row], max_node_len: int, layers_each: int | None = None) -> pa.Table:
+    """Join rows, which must hold only values that fit their column's type.
+
+    With `layers_each`, a `Row` holds several rows of that many layers, end to end.
+    """
 
     def joined(name: str, dtype: type = np.int32) -> np.ndarray:
         return np.concatenate([getattr(row, name) for row in rows], dtype=dtype, casting="unsafe")
 
-    leaves = [sum(row.seq_num) for row in rows]
-    nodes = [sum(row.node_num) for row in rows]
-    layers = [len(row.seq_num) for row in rows]
     leaf_lengths, seq_num, node_num = joined("leaf_lengths"), joined("seq_num"), joined("node_num")
-    depths = np.concatenate([np.arange(1, count + 1, dtype=np.int32) for count in layers])
+    layers = np.array(
+        [layers_each] * (len(seq_num) // layers_each) if layers_each else [len(row.seq_num) for row in rows]
+    )
+    leaves, nodes = (np.diff(np.append(0, count.cumsum())[layers.cumsum()], prepend=0) for count in (seq_num, node_num))
+    depths = runs(np.ones_like(layers), layers).astype(np.int32)
 
     def per_leaf(name: str, dtype: type = np.int32) -> pa.Array:
         return lists(lists(joined(name, dtype), leaf_lengths), leaves)

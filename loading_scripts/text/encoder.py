@@ -42,7 +42,7 @@ class Encoder:
 
     def __init__(self, spec: TokenizerSpec) -> None:
         tokenizer = load_tokenizer(spec)
-        self.tokenizer: Tokenizer = copy.deepcopy(tokenizer) if tokenizer is spec else tokenizer
+        self.tokenizer: Tokenizer = _private_copy(tokenizer) if tokenizer is spec else tokenizer
         if backend := getattr(self.tokenizer, "backend_tokenizer", None):
             # Earlier calls leave these set.
             backend.no_truncation()
@@ -191,6 +191,12 @@ class Encoder:
             pieces = [(f"\0\uffff{piece}" if piece in special else piece, score) for piece, score in model["vocab"]]
             backend.model = Unigram(pieces, model["unk_id"], model["byte_fallback"])
         return backend
+
+
+def _private_copy(tokenizer: Tokenizer) -> Tokenizer:
+    """A deep copy. That of a vocabulary would take it entry by entry, which is most of the time."""
+    vocabulary = getattr(tokenizer, "_vocab", None)
+    return copy.deepcopy(tokenizer, {id(vocabulary): copy.copy(vocabulary)})
 
 
 def _light_copy(whole: Any) -> Any:
