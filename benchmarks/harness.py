@@ -89,7 +89,9 @@ def speedup(measure: str, times: Mapping[str, list[float]], *baselines: str, at_
     """How many times as fast as the fastest of `baselines` the contender `ours` is."""
     theirs = min((times[name] for name in baselines), key=median)
     ratios = [slow / fast for slow, fast in zip(theirs, times["ours"], strict=True)]
-    return Result(measure, ratios, f"{median(times['ours']):.3f} s, {median(theirs):.3f} s", at_least)
+    return Result(
+        measure, ratios, f"{median(times['ours']):#.3g} s, {median(theirs):#.3g} s".replace(". ", " "), at_least
+    )
 
 
 def epoch(dataset: Any, collator: Callable[..., Any], batch_size: int, shuffle: bool = True) -> Callable[[], None]:

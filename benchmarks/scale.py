@@ -7,7 +7,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import padloom
@@ -21,7 +23,8 @@ SMALL = 100_000_000
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    yield from _processes(replace(bench, rounds=min(bench.rounds, 3)))
+    bench = replace(bench, rounds=min(bench.rounds, 3))
+    yield from _processes(bench)
     copies = round(SMALL / (bench.data / PAGES).stat().st_size)
     yield from _tenfold(bench, "hbert", "hbert", [bench.repeated(PAGES, n * copies) for n in (1, 10)], "epoch")
     arrays = [_json_array(bench, n * SMALL) for n in (1, 10)]
@@ -63,17 +66,23 @@ def _json_array(bench: Bench, size: int) -> Path:
 
 
 def _tenfold(bench: Bench, label: str, format_name: str, paths: list[Path], *phases: str) -> Iterator[Result]:
-    """The small file runs before and after the big one, so that both meet the same noise."""
-    before = set(bench.scratch.iterdir())
-    first, big, last = (costs(bench, format_name, paths[size], "open", *phases) for size in (0, 1, 0))
-    for folder in set(bench.scratch.iterdir()) - before | {path.parent for path in paths}:
-        shutil.rmtree(folder)
+    """The small file runs before and after each run of the big one, so that both meet the same noise."""
+    runs = []
+    for path in [paths[0], *paths[::-1] * bench.rounds]:
+        before = set(bench.scratch.iterdir())
+        runs.append(costs(bench, format_name, path, "open", *phases))
+        for folder in set(bench.scratch.iterdir()) - before:
+            shutil.rmtree(folder)
+    for path in paths:
+        path.unlink()
     for phase in ("build", *phases):
-        small, large = min(first[phase], last[phase]), big[phase]
-        figures = f"{large.peak:.0f} MB, {small.peak:.0f} MB; above imports {large.added:.0f} MB, {small.added:.0f} MB"
-        yield Result(f"{label}: {phase} memory, 1 GB / 100 MB", [large.peak / small.peak], figures, at_most=1.3)
-        seconds = (first[phase].seconds + last[phase].seconds) / 2
-        figures = f"{large.seconds:.1f} s, {seconds:.2f} s"
-        yield Result(f"{label}: {phase} time, 1 GB / 100 MB", [large.seconds / seconds], figures, at_most=11)
-    warm, cold = big["open"].seconds, big["build"].seconds
-    yield Result(f"{label}: warm open of 1 GB, cold build", [cold / warm], f"{warm:.3f} s, {cold:.1f} s", at_least=50)
+        smalls, bigs = ([run[phase] for run in runs[first::2]] for first in (0, 1))
+        small, big = min(smalls), max(bigs)
+        figures = f"{big.peak:.0f} MB, {small.peak:.0f} MB; above imports {big.added:.0f} MB, {small.added:.0f} MB"
+        yield Result(f"{label}: {phase} memory, 1 GB / 100 MB", [big.peak / small.peak], figures, at_most=1.3)
+        tenths = [(first.seconds + last.seconds) / 2 for first, last in pairwise(smalls)]
+        ratios = [cost.seconds / tenth for cost, tenth in zip(bigs, tenths, strict=True)]
+        figures = f"{median(cost.seconds for cost in bigs):.1f} s, {median(tenths):.2f} s"
+        yield Result(f"{label}: {phase} time, 1 GB / 100 MB", ratios, figures, at_most=11)
+    times = {name: [run[phase].seconds for run in runs[1::2]] for name, phase in (("ours", "open"), ("cold", "build"))}
+    yield speedup(f"{label}: warm open of 1 GB, cold build", times, "cold", at_least=50)
