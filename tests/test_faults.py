@@ -27,6 +27,7 @@ def process(text):
         time.sleep(1)
     return text
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
 if size := os.environ.get("DISK"):
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(size), int(size)))
 rows = padloom.load_dataset("sentiment", data_files="a.csv", process_fn=process, split="train", **eval(sys.argv[1]))
