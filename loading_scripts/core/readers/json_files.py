@@ -13,6 +13,8 @@ from loading_scripts.core.readers.nested import Twice, depth_of, from_dicts
 from loading_scripts.core.readers.records import Reader, Records
 
 SPACE = re.compile(r"[ \t\r\n]*")
+MOST_ITEMS = 1024
+"""In one block of an array. With several thousand, a build gets slower as it goes on."""
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -103,7 +105,7 @@ class _ArrayScanner:
         while more:
             items.append(self._item())
             more = self._take(",]") == ","
-            if self.slides > slides or not more:
+            if self.slides > slides or len(items) == MOST_ITEMS or not more:
                 yield items
                 items, slides = [], self.slides
         if self._peek():
