@@ -192,3 +192,10 @@ def test_arrow_takes_a_block_only_if_csv_would_read_it_the_same(quoted):
             assert [list(row.values()) for row in table.to_pylist()] == list(dialect.reader(lines)), repr(text)
             assert len(table) == len(lines)
     assert taken > 100
+
+
+@pytest.mark.parametrize("count", [1024, 1025, 2500])
+def test_a_long_json_array_keeps_its_order_and_its_record_numbers(count):
+    records = [{"sentence": f"text {number}", "label": 1} for number in range(count)]
+    assert sentences("a.json", json.dumps(records)).to_list() == records
+    assert f"record {count + 1}" in refusal(sentences, "b.json", json.dumps([*records, 7])).replace(",", "")
