@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from litdata import StreamingDataLoader, StreamingDataset, TokensLoader
 from litdata.streaming import Cache
+from transformers import GPT2Config, GPT2LMHeadModel
 
 import padloom
 from benchmarks.harness import Bench, Result, epoch, speedup
@@ -61,7 +62,8 @@ def beside_litdata(bench: Bench, ours: Any, tokenizer: Any) -> Iterator[Result]:
     yield speedup("articles: epoch, LitData", times, *theirs, at_least=2)
 
     theirs = contenders(stack_blocks, lambda: TokensLoader(block_size=BLOCK))
-    packed = epoch(padloom.pack(ours, BLOCK), ArticleCollator(tokenizer, packed=True), 32)
+    model = GPT2LMHeadModel(GPT2Config(n_embd=8, n_layer=1, n_head=1))
+    packed = epoch(padloom.pack(ours, BLOCK), ArticleCollator(tokenizer, packed=True, model=model), 32)
     yield speedup(
         "packed: epoch, LitData's token blocks", bench.race({"ours": packed} | theirs), *theirs, at_least=None
     )

@@ -1,14 +1,15 @@
 """The collator of the `articles` format."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, InitVar, dataclass
 from typing import Any
 
 import numpy as np
 
-from collators.base import IGNORE
 from collators.causal import CausalCollator
 from collators.columns import Columns
 from collators.ragged import Layout
+from collators.separation import causal_fault, flash_bounds, uses_flash
+from collators.token_columns import causal_labels, token_columns
 
 
 @dataclass
@@ -22,19 +23,38 @@ class ArticleCollator(CausalCollator):
     | attention_mask | 0       | 1 on real tokens                     | absent                            |
     | position_ids   | 0       | only with left padding               | start from 0 in each example      |
 
-    A packed batch also has `use_cache=False`. With a cache or a mask, the examples would attend to each other.
+    Rows that have `labels` of their own keep them. A packed batch also has `use_cache=False`: with a cache or a mask,
+    the examples would attend to each other. For FlashAttention it has `cu_seq_lens_q/k` and `max_length_q/k` too.
+
+    Args:
+        packed: Whether the rows come from `padloom.pack`.
+        model: With `packed=True`, the model to be trained. A trial proves that it keeps the examples of a row apart.
+            The collator keeps no reference to it.
     """
 
     _: KW_ONLY
     packed: bool = False
+    model: InitVar[Any] = None
+
+    def __post_init__(self, model: Any) -> None:  # type: ignore[override]
+        super().__post_init__()
+        self._for_flash = uses_flash(model)
+        if self.packed and model is None:
+            raise ValueError(
+                "Packed rows need model=, since many models let the examples of a row see each other. "
+                "Pass the model that you will train, and padloom tries it once."
+            )
+        if self.packed and (fault := causal_fault(model, self._keeping_apart)):
+            raise ValueError(
+                f"Packed rows are not safe with this {type(model).__name__}: {fault}. Train it on the rows as they "
+                "were before pack" + (", or move it to its GPU first." if self._for_flash else ".")
+            )
 
     def collate(self, columns: Columns) -> dict[str, Any]:
         columns.require("input_ids")
         ids = columns.integers("input_ids")
         width = self.width("input_ids", ids.lengths[0])
         if not self.packed:
-            if "position_ids" in columns.names:
-                raise ValueError("These rows are packed: they have position_ids. Pass packed=True to the collator.")
             return self.causal_batch(columns, ids, width, left=self.tokenizer.padding_side == "left")
 
         if "position_ids" not in columns.names:
@@ -42,10 +62,10 @@ class ArticleCollator(CausalCollator):
                 "packed=True needs the position_ids of padloom.pack, which keep the examples apart. Trainer drops "
                 "them unless the model's forward() names them (see remove_unused_columns)."
             )
-        positions = columns.integers("position_ids", like=("input_ids", ids)).values
-        tokens = {
-            "input_ids": (ids.values, self.pad_id),
-            "position_ids": (positions, 0),
-            "labels": (np.where(positions == 0, IGNORE, ids.values), IGNORE),
-        }
-        return {**Layout.of(ids.lengths[0], width).pad(tokens), "use_cache": False}
+        tokens = {"input_ids": (ids.values, self.pad_id)} | token_columns(columns, ids, ["position_ids"])
+        tokens["labels"] = causal_labels(columns, ids, tokens["position_ids"][0] == 0)
+        batch = Layout.of(ids.lengths[0], width).pad(tokens)
+        return batch | self._keeping_apart(batch["position_ids"])
+
+    def _keeping_apart(self, positions: np.ndarray) -> dict[str, Any]:
+        return {"use_cache": False} | (flash_bounds(positions) if self._for_flash else {})

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from collators.base import IGNORE, Collator
+from collators.base import Collator
 from collators.columns import Columns
 from collators.ragged import MASK, Layout, Ragged
+from collators.token_columns import causal_labels, refuse_packed, token_columns
 from loading_scripts.core.arrays import starts
 
 
@@ -18,20 +19,19 @@ class CausalCollator(Collator):
     ) -> dict[str, Any]:
         """`input_ids`, `attention_mask`, unshifted `labels` and the columns `beside` them.
 
-        A row's first real token is no target, as nothing predicts it. Padding is told by length, so an EOS
-        stays a target where it also pads. Left padding adds `position_ids`.
+        Rows that have labels keep them. A row's first real token is no target, as nothing predicts it. Padding is
+        told by length, so an EOS stays a target where it also pads. Left padding adds `position_ids`.
         """
+        refuse_packed(columns)
         tokens: dict[str, Any] = {"input_ids": (ids.values, self.pad_id), "attention_mask": MASK}
-        for name in ("attention_mask", *beside):
-            if name in columns.names:
-                tokens[name] = columns.integers(name, like=("input_ids", ids)).values, 0
+        tokens |= token_columns(columns, ids, ("attention_mask", *beside))
         lengths = ids.lengths[0]
-        labels = ids.values.astype(np.int64)
-        labels[starts(lengths[lengths > 0])] = IGNORE
+        unpredicted = starts(lengths[lengths > 0])
         if "attention_mask" in columns.names:
-            hidden = tokens["attention_mask"][0] == 0
-            labels[hidden | np.roll(hidden, 1)] = IGNORE
-        batch = Layout.of(lengths, width, left=left).pad(tokens | {"labels": (labels, IGNORE)})
+            hidden = np.asarray(tokens["attention_mask"][0]) == 0
+            unpredicted = np.append(unpredicted, np.flatnonzero(hidden | np.roll(hidden, 1)))
+        tokens["labels"] = causal_labels(columns, ids, unpredicted)
+        batch = Layout.of(lengths, width, left=left).pad(tokens)
         if left:
             batch["position_ids"] = np.maximum(batch["attention_mask"].cumsum(axis=1) - 1, 0)
         return batch

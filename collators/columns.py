@@ -44,6 +44,11 @@ class Columns(ABC):
     def scalars(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         """A column of numbers (or of equally long vectors), and where it is null, if anywhere."""
         items = [_off_torch(item) for item in self.objects(name)]
+        # The NumPy and torch formats give NaN for a null class, beside the integers of the other rows.
+        if any(isinstance(item, np.integer | np.ndarray) and item.dtype.kind == "i" for item in items):
+            items = [None if np.ndim(item) == 0 and item != item else item for item in items]
+        if len({np.shape(item) for item in items if item is not None}) > 1:
+            raise per_token_error(name)
         nulls = np.array([item is None for item in items])
         present = np.array([item for item in items if item is not None] or np.zeros(0, np.int64))
         if present.dtype.kind not in "biuf":
@@ -87,6 +92,13 @@ class DictColumns(Columns):
 
     def objects(self, name: str) -> list[Any]:
         return [row.get(name) for row in self.rows]
+
+
+def per_token_error(name: str) -> ValueError:
+    return ValueError(
+        f"{name} holds a label for each token, or lists of unequal length, but this collator takes one label or one "
+        "vector for each row. For a causal model use ArticleCollator, and for tags DataCollatorForTokenClassification."
+    )
 
 
 def columns_of(rows: Sequence[Mapping[str, Any]]) -> Columns:

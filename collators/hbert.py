@@ -141,20 +141,21 @@ class HBertCollator(Collator):
                 "Give the collator the tokenizer that made them, with any added tags."
             )
         is_tag = np.concatenate([types != 0, np.ones(len(nodes.places), bool)])
-        is_text = ~is_tag & ~vocabulary.special[ids]
+        is_text = ~is_tag
         is_text[:count] &= in_leaves.places % in_leaves.shape[2] > 0  # A leaf starts with [CLS].
 
-        # 2. A word is a tag, or a run of text tokens that continue the first.
-        goes_on = is_text & np.roll(is_text, 1) & vocabulary.continues[ids]
-        at = np.flatnonzero((is_tag | is_text) & bare[rows])
+        # 2. Number the words. A tag is one by itself.
+        words = vocabulary.words.starts(ids, ~is_text).cumsum()
+        at = np.flatnonzero((is_tag | is_text & ~vocabulary.special[ids]) & bare[rows])
         at = at[np.argsort(rows[at], kind="stable")]
+        word_starts = np.diff(words[at], prepend=0) != 0
 
         # 3. Draw and mask.
         if self.seed is None:
             draws = fresh_draws(len(at))
         else:
             draws = seeded_draws(self.seed, ids[at], np.bincount(rows[at], minlength=1).tolist())
-        ids[at], labels[at] = mask_words(ids[at], rows[at], ~goes_on[at], draws, self.mlm_probability, vocabulary)
+        ids[at], labels[at] = mask_words(ids[at], rows[at], word_starts, draws, self.mlm_probability, vocabulary)
         tree = Targets(tree.ids.astype(np.int64), tree.labels.astype(np.int64))
         tree.ids[:, TAG], tree.labels[:, TAG] = ids[count:], labels[count:]
         return Targets(ids[:count], labels[:count]), tree

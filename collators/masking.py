@@ -8,7 +8,8 @@ import torch
 import xxhash
 
 from collators.base import IGNORE
-from loading_scripts.text.tokenizers import Tokenizer, continues_word, word_start_mark
+from loading_scripts.text.tokenizers import Tokenizer
+from loading_scripts.text.words import Words
 
 
 class Vocabulary:
@@ -23,9 +24,7 @@ class Vocabulary:
         self.special = np.zeros(self.size, bool)
         self.special[tokenizer.all_special_ids] = True
         self.special[[index for index, token in tokenizer.added_tokens_decoder.items() if token.special]] = True
-        self.continues = np.zeros(self.size, bool)
-        mark = word_start_mark(tokenizer)
-        self.continues[[index for token, index in vocabulary.items() if continues_word(token, mark)]] = True
+        self.words = Words(tokenizer)
         ids = np.sort(np.fromiter(vocabulary.values(), np.int64))
         self.ordinary = ids[~self.special[ids]]
 

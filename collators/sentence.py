@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from collators.base import IGNORE, Collator
-from collators.columns import Columns
+from collators.columns import Columns, per_token_error
 from collators.ragged import MASK, Layout
+from collators.token_columns import refuse_packed, token_columns
 
 
 @dataclass
@@ -22,25 +23,34 @@ class SentenceCollator(Collator):
     | labels         | (B,)   | int64 or float32 | -100 or NaN     | the rows have a label  |
     """
 
+    _has_seen_floats = False
+
     def collate(self, columns: Columns) -> dict[str, Any]:
         columns.require("input_ids")
+        refuse_packed(columns)
         ids = columns.integers("input_ids")
         width = self.width("input_ids", ids.lengths[0])
-        tokens: dict[str, Any] = {"input_ids": (ids.values, self.pad_id), "attention_mask": MASK}
         # Rows that the user tokenized again may bring padding, and a mask for it, of their own.
-        for name, fill in (("attention_mask", 0), ("token_type_ids", self.tokenizer.pad_token_type_id)):
-            if name in columns.names:
-                tokens[name] = columns.integers(name, like=("input_ids", ids)).values, fill
+        tokens: dict[str, Any] = {"input_ids": (ids.values, self.pad_id), "attention_mask": MASK}
+        tokens |= token_columns(columns, ids, ("attention_mask", "token_type_ids"))
+        if "token_type_ids" in tokens:
+            tokens["token_type_ids"] = tokens["token_type_ids"][0], self.tokenizer.pad_token_type_id
         batch = Layout.of(ids.lengths[0], width, left=self.tokenizer.padding_side == "left").pad(tokens)
-        for name in ("labels", "label_ids", "label"):
+        for name in ("labels", "label"):
             if name in columns.names:
-                return batch | {"labels": _labels(*columns.scalars(name))}
+                return batch | {"labels": self._labels(name, *columns.scalars(name), ids.lengths[0])}
         return batch
 
-
-def _labels(values: np.ndarray, nulls: np.ndarray | None) -> np.ndarray:
-    is_float = values.dtype.kind == "f"
-    labels = values.astype(np.float32 if is_float else np.int64)
-    if nulls is not None:
-        labels[nulls] = np.nan if is_float else IGNORE
-    return labels
+    def _labels(self, name: str, values: np.ndarray, nulls: np.ndarray | None, lengths: np.ndarray) -> np.ndarray:
+        is_float = values.dtype.kind == "f"
+        as_long_as_rows = values.ndim == 2 and not is_float and (lengths == values.shape[1]).all()
+        if as_long_as_rows and not np.isin(values, (0, 1)).all():  # Only 0 and 1 may be a vector of that size.
+            raise per_token_error(name)
+        if is_float:
+            self._has_seen_floats = True
+        elif nulls is not None and nulls.all():  # Plain rows that are all null don't tell their type.
+            is_float = self._has_seen_floats
+        labels = values.astype(np.float32 if is_float else np.int64)
+        if nulls is not None:
+            labels[nulls] = np.nan if is_float else IGNORE
+        return labels

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from datasets import Dataset, DatasetDict
 
 from padloom.arrow_columns import ArrowColumns, TableReader
 from padloom.lazy_rows import LazyRows
+from padloom.null_classes import TENSOR_FORMATS, class_columns, whole_classes, with_whole_classes
 from padloom.subclassing import surviving
 
-PLAIN_FORMATS = (None, "numpy", "torch")
+PLAIN_FORMATS = (None, *TENSOR_FORMATS)
 """The formats that change a value's container and not the value."""
 
 
@@ -44,6 +45,19 @@ class FastDataset(Dataset):
             return super().__getitems__(keys)
         read_rows = functools.partial(Dataset.__getitems__, reader.dataset, indices.tolist())
         return LazyRows(ArrowColumns(reader, indices), len(indices), read_rows)
+
+    def _getitem(self, key: Any, **kwargs: Any) -> Any:
+        found = super()._getitem(key, **kwargs)
+        if kwargs.get("format_type", self._format_type) not in TENSOR_FORMATS:
+            return found
+        names = class_columns(self._info.features)
+        if isinstance(key, str):
+            return whole_classes(found) if key in names else found
+        return with_whole_classes(found, names)
+
+    def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
+        batches, names = super().iter(batch_size, drop_last_batch), class_columns(self._info.features)
+        return (with_whole_classes(b, names) for b in batches) if self._format_type in TENSOR_FORMATS else batches
 
     def _current_reader(self) -> TableReader:
         # The reader has a copy, as `set_format` changes a dataset in place.

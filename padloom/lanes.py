@@ -17,6 +17,7 @@ from padloom import jobs
 from padloom.builds import tokenizer_of
 from padloom.documents import Documents
 from padloom.lane_plan import Lane, plan_lanes
+from padloom.packing import has_token_labels
 
 TOKENS_PER_READ = 1 << 16
 
@@ -58,6 +59,11 @@ class Lanes(IterableDataset):
     ) -> None:
         if not isinstance(dataset, Dataset) or dataset.format["type"] == "custom":
             raise ValueError('Lanes reads one cached split, such as ds["train"], without a transform.')
+        if has_token_labels(dataset) or "position_ids" in dataset.features:
+            raise ValueError(
+                "Lanes joins documents and makes every token a target, so it cannot keep these rows' own labels or "
+                "position_ids. Use ArticleCollator on the rows, or remove those columns."
+            )
         check_choice("persist_state", persist_state, (0, 1, -1))
         world_size = jobs.world_size() if world_size is None else world_size
         self.batch_size = whole_number("batch_size", batch_size)

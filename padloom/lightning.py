@@ -32,6 +32,7 @@ class DataModule(LightningDataModule):
         group_by_length: Put training rows of similar length into a batch.
         seed: Fixes the order of each epoch.
         lanes: Serve the rows as `padloom.Lanes` with these options, such as `{"seq_length": 256}`.
+        model: For packed rows: the `transformers` model to be trained, which must keep their examples apart.
     """
 
     def __init__(
@@ -49,11 +50,12 @@ class DataModule(LightningDataModule):
         group_by_length: bool = False,
         seed: int = 0,
         lanes: dict[str, Any] | None = None,
+        model: Any = None,
     ) -> None:
         super().__init__()
         self.loading = {"path": path, "name": name, "data_dir": data_dir, "data_files": data_files} | (options or {})
         self.batch_size, self.eval_batch_size, self.tokenizer, self.lanes = batch_size, eval_batch_size, None, lanes
-        self.batching: dict[str, Any] = {"num_workers": num_workers, "group_by_length": group_by_length}
+        self.batching: dict[str, Any] = {"num_workers": num_workers, "group_by_length": group_by_length, "model": model}
         self.order: dict[str, Any] = {"shuffle": shuffle, "seed": seed}
         if tokenizer is not None and takes_tokenizer(path, name):
             self.loading["tokenizer"] = tokenizer

@@ -23,6 +23,7 @@ def make_loaders(
     *,
     tokenizer: TokenizerSpec | None = None,
     collator: Any = None,
+    model: Any = None,
     shuffle: bool = True,
     group_by_length: bool = False,
     seed: int = 0,
@@ -39,6 +40,7 @@ def make_loaders(
         eval_batch_size: The same for other splits; by default `batch_size`.
         tokenizer: For rows that have no record of theirs.
         collator: In place of the format's.
+        model: For packed rows: the model to be trained, which must keep their examples apart.
         shuffle: Whether `train` is shuffled. A stream is shuffled by file and within a buffer.
         group_by_length: Put training rows of similar length into a batch, which saves padding.
         seed: Fixes the order of each epoch.
@@ -58,7 +60,7 @@ def make_loaders(
     loaders = {}
     for name, split in dataset.items():
         options = loader_options | {
-            "collate_fn": collator or collator_for(split, tokenizer, repeatable=name != "train")
+            "collate_fn": collator or collator_for(split, tokenizer, repeatable=name != "train", model=model)
         }
         if name == "train":
             options["batch_size"] = batch_size

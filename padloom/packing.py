@@ -19,17 +19,18 @@ WINDOW_TOKENS = 1 << 23
 
 
 def pack(dataset: Any, max_length: int) -> Any:
-    """Fill rows of up to `max_length` tokens with whole examples, best fit, for `ArticleCollator(packed=True)`.
+    """Fill rows of up to `max_length` tokens with whole examples, best fit, for a packed `ArticleCollator`.
 
-    `dataset` is a dataset, a stream, or a dict of either, with `input_ids`. The result has only `input_ids`
-    and `position_ids`, which start from 0 in each example. No token is lost: a longer example is an error.
+    `dataset` is a dataset, a stream, or a dict of either, with `input_ids`. The result has those, `position_ids`,
+    which start from 0 in each example, and any `labels` for the tokens. No token is lost: a longer example is an error.
     """
     if isinstance(dataset, dict):
         return type(dataset)({name: pack(split, max_length) for name, split in dataset.items()})
     max_length = whole_number("max_length", max_length)
-    names = dataset.column_names or ["input_ids"]
+    names = dataset.column_names or list(next(iter(dataset), ["input_ids"]))
     if "input_ids" not in names or "position_ids" in names:
         raise ValueError("pack needs rows with input_ids that are not packed yet. Load them with tokenizer=.")
+    carried = ["input_ids", "labels"] if has_token_labels(dataset) else ["input_ids"]
     options = {}
     if isinstance(dataset, Dataset):
         if dataset.format["type"] == "custom":
@@ -37,22 +38,35 @@ def pack(dataset: Any, max_length: int) -> Any:
         options["new_fingerprint"] = Hasher.hash([dataset._fingerprint, max_length, Path(__file__).read_bytes()])
         options["desc"] = "Packing"
     packed = (
-        dataset.select_columns([name for name in ("input_ids", "attention_mask") if name in names])
+        dataset.select_columns([name for name in (*carried, "attention_mask") if name in names])
         .with_format("arrow")
         .map(
             _pack_window,
             batched=True,
             batch_size=max(WINDOW_TOKENS // max_length, 256),
             fn_kwargs={"max_length": max_length},
-            features=Features(input_ids=Sequence(Value("int32")), position_ids=Sequence(Value("int32"))),
+            features=Features({name: Sequence(Value("int32")) for name in (*carried, "position_ids")}),
             **options,
         )
     )
     return with_fast_fetch(packed.with_format(None))
 
 
+def has_token_labels(dataset: Any) -> bool:
+    """Whether `labels` holds lists, and not a class for each row."""
+    if dataset.features is None:
+        return np.ndim(next(iter(dataset), {}).get("labels")) > 0
+    return hasattr(dataset.features.get("labels"), "feature")
+
+
 def _pack_window(table: pa.Table, max_length: int) -> pa.Table:
-    ids, lengths = flat(table["input_ids"].combine_chunks())
+    carried = {
+        name: flat(table[name].combine_chunks()) for name in ("input_ids", "labels") if name in table.schema.names
+    }
+    lengths = carried["input_ids"][1]
+    for name, (values, own_lengths) in carried.items():
+        if values.dtype.kind == "f" or not np.array_equal(own_lengths, lengths):
+            raise ValueError(f"{name} must hold an integer for each token of input_ids, with no null.")
     if "attention_mask" in table.column_names and not flat(table["attention_mask"].combine_chunks())[0].all():
         raise ValueError("These rows are padded already, so pack would fill rows with padding. Tokenize without it.")
     if (longest := lengths.max(initial=0)) > max_length:
@@ -66,8 +80,8 @@ def _pack_window(table: pa.Table, max_length: int) -> pa.Table:
     row_lengths = np.bincount(rows, lengths[by_length]).astype(np.int64)
     sizes = lengths[order]
     positions = runs(np.zeros_like(sizes), sizes)
-    values = ids[positions + starts(lengths)[order].repeat(sizes)]
-    columns = {"input_ids": values, "position_ids": positions}
+    places = positions + starts(lengths)[order].repeat(sizes)
+    columns = {name: values[places] for name, (values, _) in carried.items()} | {"position_ids": positions}
     return pa.table({name: lists(column.astype(np.int32), row_lengths) for name, column in columns.items()})
 
 

@@ -27,7 +27,9 @@ def collator_plan(columns: Collection[str], report: Report | None) -> tuple[str,
     return ("SentimentCollator" if format_name == "sentiment" else "SentenceCollator"), {}
 
 
-def collator_for(dataset: Any, tokenizer: TokenizerSpec | None = None, *, repeatable: bool = False) -> Any:
+def collator_for(
+    dataset: Any, tokenizer: TokenizerSpec | None = None, *, repeatable: bool = False, model: Any = None
+) -> Any:
     """The collator of a split, a stream or `Lanes`. A `repeatable` one draws the same masks on every pass."""
     import collators  # It imports torch, which an export does not need.
     from padloom.lanes import Lanes
@@ -46,5 +48,8 @@ def collator_for(dataset: Any, tokenizer: TokenizerSpec | None = None, *, repeat
             tokenizer = tokenizer_of(dataset)
         except ValueError:
             raise ValueError("These rows have no record of their tokenizer. Pass it as tokenizer=.") from None
-    seed = {"seed": 0} if repeatable and name == "HBertCollator" else {}
-    return getattr(collators, name)(tokenizer, **options, **seed)
+    if repeatable and name == "HBertCollator":
+        options["seed"] = 0
+    if options.get("packed"):
+        options["model"] = model
+    return getattr(collators, name)(tokenizer, **options)

@@ -9,6 +9,7 @@ from typing import Any
 
 from datasets import IterableDataset, IterableDatasetDict
 
+from padloom.null_classes import TENSOR_FORMATS, class_columns, with_whole_classes
 from padloom.subclassing import surviving
 
 
@@ -41,13 +42,22 @@ class Stream(IterableDataset):
 
     def __iter__(self) -> Iterator[Any]:
         loader, rows = self._loader(), 0
-        for row in super().__iter__():
+        for row in self._typed(super().__iter__()):
             rows += 1
             yield row
         self._starting_state_dict = None  # Left there, a loaded state would shorten every later pass too.
         if loader is not None and (shard := loader.dataset) is not self:
             # The last step is filled up with repeats. Told the true number, Accelerate drops their outputs.
             loader.remainder = rows % (shard.batch_size * (1 if shard.split_batches else shard.num_processes))
+
+    def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
+        return self._typed(super().iter(batch_size, drop_last_batch))
+
+    def _typed(self, items: Iterator[Any]) -> Iterator[Any]:
+        if getattr(self._formatting, "format_type", None) not in TENSOR_FORMATS:
+            return items
+        names = class_columns(self.features)
+        return (with_whole_classes(item, names) for item in items)
 
     def set_epoch(self, epoch: int) -> None:
         if epoch == 0 and (loader := self._loader()) is not None:

@@ -90,7 +90,7 @@ def test_a_causal_model_trains_and_evaluates(corpus, packed):
     splits = load(folder, tokenizer=tokenizer, max_length=length)
     splits = padloom.pack(splits, length) if packed else splits
     model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), n_embd=4, n_layer=1, n_head=1))
-    collator = ArticleCollator(tokenizer, packed=packed)
+    collator = ArticleCollator(tokenizer, packed=packed, model=model)
     trainer = Trainer(model, TrainingArguments("out"), collator, splits["train"].take(2), splits["validation"].take(2))
     trainer.train()
     assert trainer.evaluate()["eval_loss"] == pytest.approx(math.log(len(tokenizer)), rel=0.02)

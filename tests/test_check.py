@@ -13,6 +13,7 @@ from transformers import (
     BertForMaskedLM,
     BertForQuestionAnswering,
     DataCollatorForLanguageModeling,
+    DataCollatorWithFlattening,
     DataCollatorWithPadding,
     RobertaConfig,
     Trainer,
@@ -20,10 +21,12 @@ from transformers import (
 )
 
 import padloom
-from collators import SentenceCollator, SentimentCollator
+from collators import ArticleCollator, SentenceCollator, SentimentCollator
 from padloom.demo import SAMPLES
 from padloom.demo.recipes import RECIPES
 from padloom.formats import BUILDERS
+from tests.families import tiny_model
+from tests.flash import with_flash
 from tests.helpers import sample, sentences
 
 TINY = SAMPLES / "tokenizer"
@@ -192,8 +195,86 @@ def test_streams_that_would_resume_elsewhere_or_reorder():
     stream = sample("sentence", streaming=True)["train"]
     long_run = {"max_steps": 1000, "save_strategy": "steps"}
     assert padloom.check(trainer(rows=stream, **long_run)) == []
-    made = trainer(rows=stream, gradient_accumulation_steps=2, **long_run)
+    model = classifier()
+    model.accepts_loss_kwargs = False
+    made = trainer(model, rows=stream, gradient_accumulation_steps=2, **long_run)
     assert "repeat(None)" in only_problem(made, "resume differs")
-    assert padloom.check(trainer(rows=stream.repeat(None), gradient_accumulation_steps=2, **long_run)) == []
+    assert padloom.check(trainer(model, rows=stream.repeat(None), gradient_accumulation_steps=2, **long_run)) == []
     shards = sample("sentence")["train"].to_iterable_dataset(num_shards=2)
     only_problem(trainer(rows=shards, dataloader_num_workers=2), "predict reorders")
+
+
+def test_classes_that_differ_from_the_models_or_from_training():
+    def named(*names):
+        return classifier(id2label=dict(enumerate(names)), label2id={name: at for at, name in enumerate(names)})
+
+    assert padloom.check(trainer(named("NEGATIVE", "POSITIVE"))) == []
+    assert padloom.check(trainer(named("no", "yes"), rows=one_odd_row("a", 0))) == []
+    assert "label_names= in the model's order" in only_problem(trainer(named("positive", "negative")), "classes differ")
+    assert "id2label=" in only_problem(trainer(named("ham", "spam")), "classes differ")
+    made = trainer()
+    made.eval_dataset = sentences("b.csv", "sentence,label\na,positive\n", tokenizer=TINY)
+    assert "the same ids mean 'negative', 'positive' in train_dataset" in only_problem(made, "classes differ")
+
+
+def test_a_masked_model_that_is_shown_its_targets(tiny):
+    rows = stock_rows(tiny).remove_columns("label")
+    for collator in (ArticleCollator(tiny), DataCollatorForLanguageModeling(tiny, mlm=False)):
+        made = trainer(BertForMaskedLM(BertConfig(**SMALL)), collator, rows)
+        assert "Use a collator that masks" in only_problem(made, "targets not masked")
+
+
+@pytest.mark.parametrize("family", ["bloom", "lfm2"])
+def test_packed_rows_that_leak(family):
+    rows, collator = sample("articles")["train"], ArticleCollator(TINY, packed=True, model=tiny_model("gpt2"))
+    packed = padloom.pack(rows, 512)
+    assert "remove_unused_columns" not in only_problem(trainer(tiny_model(family), collator, packed), "examples leak")
+    only_problem(trainer(tiny_model(family), DataCollatorWithFlattening(), rows), "examples leak")
+    assert padloom.check(trainer(tiny_model("llama"), DataCollatorWithFlattening(), rows)) == []
+
+
+def test_a_collator_made_before_the_switch_to_flash_attention(monkeypatch):
+    model = tiny_model("llama")
+    made = trainer(
+        model, ArticleCollator(TINY, packed=True, model=model), padloom.pack(sample("articles")["train"], 512)
+    )
+    assert padloom.check(made) == []
+    with_flash(model, monkeypatch)
+    only_problem(made, "examples leak")
+
+
+def first_gradient(made):
+    made.args.max_grad_norm, made.args.train_sampling_strategy = 0, "sequential"
+    found = []
+    made.create_optimizer()
+    weight = made.model.get_input_embeddings().weight
+    made.optimizer.register_step_pre_hook(lambda *_: found.append(weight.grad.clone()))
+    made.train()
+    return found[0]
+
+
+def summed_loss(outputs, labels, num_items_in_batch):
+    return (
+        nn.functional.cross_entropy(outputs.logits.flatten(0, -2), labels.flatten(), reduction="sum")
+        / num_items_in_batch
+    )
+
+
+@pytest.mark.parametrize("head", ["SequenceClassification", "TokenClassification", "CausalLM"])
+def test_accumulated_gradients_that_differ_and_their_fix(head):
+    def made(size, steps):
+        model = tiny_model("gpt2" if head == "CausalLM" else "bert", head, num_labels=186 if "Token" in head else 2)
+        collator = SentenceCollator(TINY) if "Sequence" in head else ArticleCollator(TINY)
+        return trainer(model, collator, per_device_train_batch_size=size, gradient_accumulation_steps=steps)
+
+    whole, parts = first_gradient(made(32, 1)), made(8, 4)
+    if head != "CausalLM":
+        problem = only_problem(parts, "gradients differ")
+        assert "4 times" in problem and (first_gradient(made(8, 4)).norm() / whole.norm()) == pytest.approx(4, rel=0.1)
+        parts.model_accepts_loss_kwargs = False
+        assert ("model_accepts_loss_kwargs = False" if "Sequence" in head else "compute_loss_func") in problem
+    if "Token" in head:
+        assert "weigh the same" in only_problem(parts, "gradients differ")
+        parts.compute_loss_func = summed_loss
+    assert padloom.check(parts) == []
+    torch.testing.assert_close(first_gradient(parts), whole, atol=1e-5, rtol=1e-4)

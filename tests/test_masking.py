@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from functools import cache
+from itertools import pairwise
 
 import pytest
 import torch
@@ -8,11 +10,12 @@ from torch.utils.data import DataLoader
 from transformers import set_seed
 
 from collators import HBertCollator
-from padloom import load_dataset
+from padloom import load_dataset, load_tokenizer
 from tests.helpers import ROOT, assert_same_batch, jsonl, write
 from tests.plain_hbert import expected_batch, random_row
 
 PAIRS = [("token_input_ids", "token_labels"), ("node_input_ids", "node_labels")]
+tokenizer_named = cache(load_tokenizer)
 
 
 def load(rows):
@@ -42,17 +45,29 @@ def test_masks_take_their_share_80_10_10_and_nothing_else(rows, bert):
     assert set(shown.tolist()) & set(bert.all_special_ids) == {bert.mask_token_id}
 
 
-@pytest.mark.parametrize("name", ["bert", "roberta"])
-def test_words_are_masked_whole(name, request):
-    tokenizer = request.getfixturevalue(name)
-    encoded = tokenizer("an unpronounceable hippopotamus outmanoeuvred the ombudsman")
+@pytest.mark.parametrize(
+    "name", ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"]
+)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "an unpronounceable hippopotamus outmanoeuvred the ombudsman",
+        "שלום עולם, זהו משפט לדוגמה בעברית.",
+        "今天天气很好，我们去公园散步吧。Tokyo2020年",
+        "नमस्ते दुनिया, मुझे हिन्दी में लिखना अच्छा लगता है।",
+        "don't re-enter (3.14%)!!  naïve\n\n café's 𓀀x𓀀 ½",
+    ],
+)
+def test_words_are_masked_whole(name, text):
+    tokenizer = tokenizer_named(name)
+    encoded = tokenizer(text)
     ids, words = encoded["input_ids"][:-1], encoded.word_ids()[:-1]
-    assert len(set(words)) < len(words)
     row = load([random_row(0, layers=1)])[0]
     row |= {"token_input_ids": [ids], "inputs_type_idx": [[0] * len(ids)], "token_labels": [[-100] * len(ids)]}
     chosen = HBertCollator(tokenizer, padding=True, mlm_probability=0.3)([row] * 200)["token_labels"][:, 0] != -100
-    for left in range(1, len(ids) - 1):
-        assert torch.equal(chosen[:, left], chosen[:, left + 1]) == (words[left] == words[left + 1])
+    known = [place for place in range(1, len(ids)) if ids[place] != tokenizer.unk_token_id]
+    pairs = list(pairwise(known))
+    assert [torch.equal(chosen[:, a], chosen[:, b]) for a, b in pairs] == [words[a] == words[b] for a, b in pairs]
 
 
 def test_every_row_gets_a_target(rows, bert):

@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM, GPT2Config
 
 import padloom
 from collators import ArticleCollator
+from tests.families import tiny_model
 
 
 def examples(count, longest):
@@ -45,10 +46,11 @@ def test_an_example_goes_to_the_fullest_row_that_it_fits():
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 def test_a_packed_example_has_the_logits_and_loss_that_it_has_alone(attention):
     packed = padloom.pack(Dataset.from_dict({"input_ids": examples(14, 9)}), 24)
-    batch = ArticleCollator("bytes", packed=True, pad_to_multiple_of=16)(packed.__getitems__(range(len(packed))))
-    assert set(batch) == {"input_ids", "position_ids", "labels", "use_cache"}
     config = GPT2Config(vocab_size=257, n_embd=16, n_layer=2, n_head=2, initializer_range=0.3)
     model = AutoModelForCausalLM.from_config(config, attn_implementation=attention).eval()
+    collator = ArticleCollator("bytes", packed=True, model=model, pad_to_multiple_of=16)
+    batch = collator(packed.__getitems__(range(len(packed))))
+    assert set(batch) == {"input_ids", "position_ids", "labels", "use_cache"}
     together, losses = model(**batch), []
     for row, logits in zip(packed, together.logits, strict=True):
         alone = [model(torch.tensor([ids])).logits[0] for ids in unpacked([row])]
@@ -67,7 +69,5 @@ def test_refusals():
     packed = padloom.pack(dataset, 8)
     with pytest.raises(ValueError, match="not packed yet"):
         padloom.pack(packed, 16)
-    with pytest.raises(ValueError, match="Pass packed=True"):
-        ArticleCollator("bytes")(list(packed))
     with pytest.raises(ValueError, match="needs the position_ids"):
-        ArticleCollator("bytes", packed=True)(list(packed.remove_columns("position_ids")))
+        ArticleCollator("bytes", packed=True, model=tiny_model("gpt2"))(list(packed.remove_columns("position_ids")))

@@ -16,9 +16,10 @@ from loading_scripts.pages.outline import TEXT, Outline
 from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row, to_table
 from loading_scripts.pages.tags import PageIds
 from loading_scripts.text.encoder import Encoder
-from loading_scripts.text.tokenizers import continues_word
 
 TEXT_PER_BLOCK = 1 << 19
+CONTEXT = 8
+"""The tokens on each side of a place that tell whether a word begins there."""
 PIECE = re.compile(r".{1,2000}[^ ]{0,2000}")
 """A page is tokenized in pieces that end with a word, as the tokenizer needs 100 bytes for each character."""
 
@@ -65,8 +66,8 @@ class RowMaker:
         types = (is_tag * (1 + stream % 2)).astype(np.int8)
 
         def continues(place: int) -> bool:
-            token = self.encoder.tokenizer.convert_ids_to_tokens(int(ids[place]))
-            return types[place] == 2 or continues_word(token, self.ids.word_mark)
+            near = slice(max(place - CONTEXT, 0), place + CONTEXT)
+            return types[place] == 2 or not self.encoder.words.starts(ids[near], is_tag[near])[place - near.start]
 
         # 2. Cut each page's stretch of it into trees.
         slots, room = self.max_node_len - FIRST_SLOT, self.max_seq_len - 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loading_scripts.text.tokenizers import Tokenizer, word_start_mark
+from loading_scripts.text.tokenizers import Tokenizer
 
 GENERIC = "element"
 # `s` is missing on purpose: `<s>` and `</s>` begin and end a sequence in many vocabularies.
@@ -41,7 +41,6 @@ class PageIds:
     pad: int
     tags: np.ndarray
     """The id of each of `TOKENS`."""
-    word_mark: str
 
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> "PageIds":
@@ -54,4 +53,4 @@ class PageIds:
         if tokenizer.cls_token_id is None or tokenizer.pad_token_id is None:
             raise ValueError("Pages need a tokenizer with a cls_token and a pad_token, such as BERT's.")
         tags = np.array([special[token] for token in TOKENS], np.int32)
-        return cls(tokenizer.cls_token_id, tokenizer.pad_token_id, tags, word_start_mark(tokenizer))
+        return cls(tokenizer.cls_token_id, tokenizer.pad_token_id, tags)

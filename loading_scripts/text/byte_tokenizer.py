@@ -3,6 +3,7 @@
 It is a stock byte-level BPE without merges, so a saved one loads wherever `transformers` is installed.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,19 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 PAD = "<pad>"
 
 
+@cache
+def byte_alphabet() -> dict[str, int]:
+    """The byte that each character of a byte-level token stands for."""
+    # It keeps visible Latin-1 characters, and moves the other bytes to 256 and up.
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    moved = (char for char in alphabet if ord(char) > 255)
+    return {chr(byte) if chr(byte) in alphabet else next(moved): byte for byte in range(256)}
+
+
 def byte_tokenizer() -> Any:
     from transformers import TokenizersBackend
 
-    # The byte-level alphabet keeps visible Latin-1 characters, and moves the other bytes to 256 and up.
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    moved = (char for char in alphabet if ord(char) > 255)
-    vocabulary = {PAD: 0} | {chr(byte) if chr(byte) in alphabet else next(moved): byte + 1 for byte in range(256)}
+    vocabulary = {PAD: 0} | {char: byte + 1 for char, byte in byte_alphabet().items()}
     backend = Tokenizer(models.BPE(vocabulary, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     backend.post_processor = processors.ByteLevel(trim_offsets=False)

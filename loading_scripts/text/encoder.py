@@ -21,6 +21,7 @@ from tokenizers.models import Unigram
 from loading_scripts.core.arrays import flat, lists, runs, starts
 from loading_scripts.text.byte_tokenizer import encode_bytes, is_byte_tokenizer
 from loading_scripts.text.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
+from loading_scripts.text.words import Words
 
 TEXTS_PER_CALL = 2048
 """The tokenizer holds about 100 bytes a token until a call's results are dropped."""
@@ -61,6 +62,10 @@ class Encoder:
     @property
     def has_token_types(self) -> bool:
         return "token_type_ids" in self.tokenizer.model_input_names
+
+    @cached_property
+    def words(self) -> Words:
+        return Words(self.tokenizer)
 
     def digest(self) -> str:
         """A digest of the tokenizer's contents, whatever its name or folder."""

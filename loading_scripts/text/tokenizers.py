@@ -37,16 +37,6 @@ def is_sentencepiece_path(spec: TokenizerSpec) -> bool:
     return isinstance(spec, str | os.PathLike) and os.fspath(spec).endswith(".model") and not os.path.isdir(spec)
 
 
-def word_start_mark(tokenizer: Tokenizer) -> str:
-    """Byte-level BPE and SentencePiece mark a word's start. WordPiece has no such mark, but `##` inside a word."""
-    return next((token[0] for token in tokenizer.tokenize("a a") if token[0] in "Ġ▁"), "")
-
-
-def continues_word(token: str, start_mark: str) -> bool:
-    """Whether a token goes on with the word before it."""
-    return token[:1].isalnum() and token[0] != start_mark if start_mark else token[:2] == "##" != token
-
-
 def save_exactly(tokenizer: Tokenizer, folder: Path) -> None:
     """`save_pretrained`, and the settings that it forgets when they were set as attributes."""
     saved = copy.copy(tokenizer)

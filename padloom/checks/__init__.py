@@ -4,11 +4,11 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from collators.undisturbed import random_state_kept
 from loading_scripts.core.errors import printable
-from padloom.checks import batches, model, settings
+from padloom.checks import accumulation, batches, model, settings, targets
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
-from padloom.checks.undisturbed import random_state_kept
 
 CHECKS = (
     batches.unknown_keys,
@@ -18,6 +18,8 @@ CHECKS = (
     model.ids_beyond_embedding,
     model.rows_beyond_positions,
     model.classes_beyond_head,
+    targets.classes_of_model,
+    targets.visible_targets,
 )
 
 
@@ -35,7 +37,8 @@ def check(trainer: Any) -> list[Problem]:
         trials = [Trial(trainer, name, dataset) for name, dataset in datasets.items() if dataset is not None]
         if not trials:
             raise ValueError("The trainer has no dataset to check. Give it a train_dataset or an eval_dataset.")
-        for problem in (*(found for trial in trials for found in _problems(trial)), *settings.problems(trials)):
+        of_each = [problem for trial in trials for problem in _problems(trial)]
+        for problem in (*of_each, *targets.classes_of_training(trials), *settings.problems(trials)):
             problems.setdefault(problem.kind, problem)
     for problem in problems.values():
         logging.getLogger("padloom").warning("padloom.check: %s", printable(str(problem)))
@@ -43,12 +46,15 @@ def check(trainer: Any) -> list[Problem]:
 
 
 def _problems(trial: Trial) -> Iterator[Problem]:
-    if found := list(batches.collating(trial)):
+    # A leak comes first: the fix for a dropped column could be what lets it in.
+    if found := list(targets.leaking_examples(trial) if trial.rows else ()) or list(batches.collating(trial)):
         yield from found
         return
     found = [problem for one_check in CHECKS for problem in one_check(trial)]
     # With these, the model would only fail for the same reason. On a GPU, a bad index ends the process.
-    harmless = ("no eval loss", "other tokenizer")
+    harmless = ("no eval loss", "other tokenizer", "classes differ", "targets not masked")
     yield from found
     if all(problem.kind in harmless for problem in found):
-        yield from model.first_loss(trial, explained=any(problem.kind == "no eval loss" for problem in found))
+        unlabelled = any(problem.kind == "no eval loss" for problem in found)
+        failures = list(model.first_loss(trial, explained=unlabelled))
+        yield from failures if failures or unlabelled else accumulation.gradients(trial)

@@ -1,6 +1,5 @@
 """Checks of the batches against the model."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -10,9 +9,9 @@ import torch
 from datasets import ClassLabel
 from torch import nn
 
+from collators.undisturbed import model_kept
 from padloom.checks.problem import Problem
 from padloom.checks.trial import ID_KEYS, Trial
-from padloom.checks.undisturbed import model_kept
 
 
 def ids_beyond_embedding(trial: Trial) -> Iterator[Problem]:
@@ -70,7 +69,7 @@ class _Beyond(Exception):
 
 def first_loss(trial: Trial, *, explained: bool) -> Iterator[Problem]:
     """`explained` says that the batch is known to lack labels."""
-    trainer = copy.copy(trial.trainer)
+    trainer = trial.trainer
 
     def guard(name: str, table: nn.Embedding, arguments: tuple[Any, ...]) -> None:
         ids = arguments[0] if arguments and type(table).forward is nn.Embedding.forward else None
@@ -85,8 +84,7 @@ def first_loss(trial: Trial, *, explained: bool) -> Iterator[Problem]:
         try:
             # The second batch holds the extreme rows. A model of transformers' has been held against those.
             for batch in trial.batches[: 1 if hasattr(trial.model, "get_input_embeddings") else 2]:
-                with trainer.compute_loss_context_manager():
-                    losses.append(trainer.compute_loss(trainer.model, trainer._prepare_inputs(dict(batch))))
+                losses.append(trial.loss(batch))
         except _Beyond as stop:
             problem = stop.args[0]
         except Exception as error:

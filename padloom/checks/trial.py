@@ -16,6 +16,8 @@ import torch
 from datasets import Dataset
 from torch.utils.data import IterableDataset
 
+from collators.base import IGNORE
+
 BATCHES = 16
 MOST_SCANNED = 2_000_000
 ID_KEYS = ("input_ids", "token_input_ids", "node_input_ids", "decoder_input_ids")
@@ -81,6 +83,15 @@ class Trial:
     @cached_property
     def batches(self) -> list[Any]:
         return [self.collate(rows, self.dropped) for rows in self.rows]
+
+    def loss(self, batch: Any, targets: int | None = None) -> torch.Tensor:
+        """As Trainer computes it, told that the whole step has so many `targets`. By default it has the batch's."""
+        trainer, labels = copy.copy(self.trainer), batch.get("labels")
+        if targets is None and trainer.compute_loss_func and labels is not None:
+            targets = int((labels != IGNORE).sum())
+        count = {} if targets is None else {"num_items_in_batch": torch.tensor(targets)}
+        with trainer.compute_loss_context_manager():
+            return trainer.compute_loss(trainer.model, trainer._prepare_inputs(dict(batch)), **count)
 
     def integers(self, *keys: str) -> Iterator[tuple[str, torch.Tensor]]:
         """Each batch's integer tensors under these keys."""

@@ -72,11 +72,10 @@ def vectors(dataset: Dataset, spec: TokenizerSpec) -> Setup:
 
 
 def articles(dataset: Dataset, spec: TokenizerSpec) -> Setup:
-    collator = ArticleCollator(padloom.tokenizer_of(dataset), packed=True)
-    length = padloom.report(dataset).options["max_length"]
+    tokenizer, length = padloom.tokenizer_of(dataset), padloom.report(dataset).options["max_length"]
     sizes: dict[str, Any] = {"n_positions": length, "n_embd": 128, "n_layer": 1, "n_head": 4}
-    config = GPT2Config(vocab_size=len(collator.tokenizer), bos_token_id=None, eos_token_id=None, **sizes)
-    return Setup(GPT2LMHeadModel(config), collator, rows=padloom.pack(dataset, length))
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), bos_token_id=None, eos_token_id=None, **sizes))
+    return Setup(model, ArticleCollator(tokenizer, packed=True, model=model), rows=padloom.pack(dataset, length))
 
 
 RECIPES = {

@@ -1,14 +1,14 @@
 """One batch, decoded into lines of tokens that are marked by their role."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 from datasets import Dataset
 
-from collators import HBertCollator
+from collators import ArticleCollator, HBertCollator
 from collators.base import IGNORE
 from loading_scripts.pages.rows import FIRST_SLOT
 from loading_scripts.text.tokenizers import Tokenizer
@@ -37,7 +37,12 @@ def decoded_batch(split: Dataset, batch_size: int, tokenizer: Tokenizer) -> tupl
     plan = collator_plan(split.features, None)
     if plan is None or (tokenizer is None and plan[0] != "VectorCollator"):
         return {}, [Line(0, [Piece("Give a tokenizer to see a batch.", "note")])]
-    collator = replace(collator_for(split, tokenizer, repeatable=True), return_tensors="np")
+    if plan[1].get("packed"):  # No model sees this batch, so there is none to try.
+        collator = ArticleCollator(tokenizer)
+        collator.packed = True
+    else:
+        collator = collator_for(split, tokenizer, repeatable=True)
+    collator.return_tensors = "np"
     if isinstance(collator, HBertCollator) and tokenizer.mask_token_id is None:
         collator.mlm = False
     batch = collator(split.select(range(min(batch_size, len(split)))).to_list())
@@ -57,7 +62,8 @@ def decoded_batch(split: Dataset, batch_size: int, tokenizer: Tokenizer) -> tupl
 def _text(row: dict[str, Any], tokenizer: Tokenizer, feature: Any) -> list[Piece]:
     ids, labels = row["input_ids"], row.get("labels")
     per_token = feature is None and labels is not None
-    real = row["attention_mask"] if "attention_mask" in row else (labels != IGNORE) | np.roll(labels != IGNORE, -1)
+    counting = row.get("position_ids", ids) > 0  # A packed row has no mask, and its padding has position 0.
+    real = row.get("attention_mask", np.maximum.accumulate(counting[::-1])[::-1])
     pieces = _tokens(ids, row["labels"] if per_token else np.full(len(ids), IGNORE), real, tokenizer)
     if labels is None or per_token:
         return pieces

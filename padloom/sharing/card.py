@@ -88,6 +88,7 @@ def _usage(record: Record, source: str) -> list[str]:
         has_tokenizer = any(file.startswith(TOKENIZER) for file in record.files)
         tokenizer = "padloom.tokenizer_of(ds)" if has_tokenizer else "tokenizer"
         arguments = [tokenizer] * (name != "VectorCollator") + [f"{key}={value!r}" for key, value in options.items()]
+        arguments += ["model=model"] if options.get("packed") else []
         lines.insert(1, f"from collators import {name}")
         where = f"It is also in {record.folder}/{TOKENIZER}." if has_tokenizer else "The one that made the rows."
         lines.append(f"collator = {name}({', '.join(arguments)})" + (f"  # {where}" if arguments else ""))

@@ -1,0 +1,129 @@
+"""Proves, on a few tokens, that a model keeps the examples of a packed row apart."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from collators.undisturbed import model_kept, random_state_kept
+from loading_scripts.core.arrays import runs
+
+TRIAL_ROWS = ((5, 7, 4), (9, 7))
+"""The lengths of the examples in each row of the trial."""
+
+Run = Callable[[Tensor, Tensor], Tensor]
+"""From ids and their positions, both (rows, width), to a model's states or logits for each token."""
+
+
+def uses_flash(model: nn.Module) -> bool:
+    return "flash" in str(getattr(getattr(model, "config", None), "_attn_implementation", ""))
+
+
+def flash_bounds(positions: np.ndarray) -> dict[str, Any]:
+    """Where each example begins. FlashAttention looks at `position_ids` only in a batch of one row."""
+    bounds = np.append(np.flatnonzero(positions.ravel() == 0), positions.size).astype(np.int32)
+    longest = int(np.diff(bounds).max(initial=0))
+    return {"cu_seq_lens_q": bounds, "cu_seq_lens_k": bounds, "max_length_q": longest, "max_length_k": longest}
+
+
+def causal_fault(
+    model: nn.Module, inputs: Callable[[np.ndarray], dict[str, Any]], rows: Sequence[Sequence[int]] = TRIAL_ROWS
+) -> str | None:
+    """`packing_fault` for a causal model. `inputs` gives a batch's other keys for its positions."""
+
+    def run(ids: Tensor, positions: Tensor) -> Tensor:
+        others = inputs(positions.numpy(force=True))
+        others = {k: torch.from_numpy(v).to(ids.device) if isinstance(v, np.ndarray) else v for k, v in others.items()}
+        return model(input_ids=ids, position_ids=positions, labels=ids, **others)["logits"]
+
+    return packing_fault(model, run, run, rows)
+
+
+def packing_fault(model: nn.Module, packed: Run, alone: Run, rows: Sequence[Sequence[int]] = TRIAL_ROWS) -> str | None:
+    """Why packed rows are not safe with this model, or `None` if they are.
+
+    1. One example's output must have a gradient of exactly 0 at the embeddings of all others. Unlike a
+       comparison of outputs, this finds a faint leak in any precision.
+    2. Each example's output must be what it is alone, which shows that its positions start afresh.
+    """
+    lengths = np.concatenate(rows)
+    try:
+        with on_trial(model), _embeddings_traced(model) as traced:
+            ids = trial_ids(model, len(rows), sum(rows[0]))
+            positions = torch.from_numpy(runs(np.zeros_like(lengths), lengths)).view_as(ids).to(ids.device)
+            with torch.enable_grad():
+                states = packed(ids, positions).flatten(0, 1)
+                watched = slice(lengths[0], lengths[0] + lengths[1])
+                signal = (states[watched] * torch.randn_like(states[watched])).sum()
+            if not (embedded := [output for given, output in traced if torch.equal(given.flatten(), ids.flatten())]):
+                return "it has no embedding of the ids, from which a trial could follow them"
+            for gradient in torch.autograd.grad(signal, embedded, materialize_grads=True):
+                reach = gradient.flatten(0, 1).clone()
+                reach[watched] = 0
+                if reach.any():
+                    return "the examples of a row see each other"
+            examples = zip(*(tensor.view(1, -1).split(lengths.tolist(), 1) for tensor in (ids, positions)), strict=True)
+            expected = [alone(*example)[0] for example in examples]
+            if not all(agree(model, *pair) for pair in zip(states.split(lengths.tolist()), expected, strict=True)):
+                return "an example's output depends on where in the row it lies"
+    except Exception as error:
+        return f"a trial on packed rows failed with {type(error).__name__}: {error}"
+    return None
+
+
+@contextmanager
+def on_trial(model: nn.Module) -> Iterator[None]:
+    """Run a model in evaluation mode, and leave its weights, modes and the random state as they were."""
+    device = _device(model)
+    # FlashAttention's kernels take no float32.
+    halved = torch.autocast(device.type, torch.bfloat16, enabled=uses_flash(model) and device.type != "cpu")
+    with torch.inference_mode(False), random_state_kept(device), model_kept(model), halved:
+        yield
+
+
+def trial_ids(model: nn.Module, *shape: int) -> Tensor:
+    """The same ordinary tokens each time."""
+    config, table = getattr(model, "config", None), _tables(model)[0]
+    special = [getattr(config, f"{name}_token_id", None) for name in ("pad", "bos", "eos", "sep")]
+    choices = [token for token in range(min(len(table.weight), 256)) if token not in special]
+    return torch.from_numpy(np.random.default_rng(0).choice(choices, shape)).to(_device(model))
+
+
+def agree(model: nn.Module, actual: Tensor, expected: Tensor) -> bool:
+    """Whether two outputs are the same for a typical token, to the precision that the model runs in."""
+    exact = all(weight.dtype.itemsize >= 4 and weight.is_cpu for weight in model.parameters())
+    autocast = torch.is_autocast_enabled("cpu") or hasattr(model, "_original_forward")  # Accelerate's.
+    actual, expected = actual.detach().float(), expected.float()
+    error = (actual - expected).norm(dim=-1) / expected.norm(dim=-1).clamp(min=1e-12)
+    return actual.shape == expected.shape and bool(error.median() < (1e-4 if exact and not autocast else 5e-2))
+
+
+@contextmanager
+def _embeddings_traced(model: nn.Module) -> Iterator[list[tuple[Tensor, Tensor]]]:
+    """Collects what each embedding is given, and its output as a leaf that takes a gradient."""
+    traced = []
+
+    def trace(_: nn.Module, arguments: tuple[Any, ...], output: Tensor) -> Tensor:
+        if not (torch.is_grad_enabled() and arguments and isinstance(arguments[0], Tensor)):
+            return output
+        traced.append((arguments[0], output.detach().requires_grad_()))
+        return traced[-1][1].clone()  # The model may change it in place.
+
+    with ExitStack() as hooks:
+        for table in _tables(model):
+            hooks.enter_context(table.register_forward_hook(trace))
+        yield traced
+
+
+def _tables(model: Any) -> list[Any]:
+    """The embedding of the ids or, if the model doesn't say which that is, all that it has."""
+    if hasattr(model, "get_input_embeddings"):
+        return [model.get_input_embeddings()]
+    return [module for module in model.modules() if isinstance(module, nn.Embedding)]
+
+
+def _device(model: nn.Module) -> torch.device:
+    return _tables(model)[0].weight.device
