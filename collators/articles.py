@@ -36,7 +36,7 @@ class ArticleCollator(CausalCollator):
     packed: bool = False
     model: InitVar[Any] = None
 
-    def __post_init__(self, model: Any) -> None:  # type: ignore[override]
+    def __post_init__(self, model: Any) -> None:
         super().__post_init__()
         self._for_flash = uses_flash(model)
         if self.packed and model is None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from datasets import ClassLabel, DatasetInfo, Features, Sequence, Value
 
 from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.config import FileConfig, check_choice, name_list, whole_number
+from loading_scripts.core.config import check_choice, name_list, whole_number
 from loading_scripts.core.discovery import SPLITS
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import DataFile, Shard
@@ -21,14 +21,15 @@ from loading_scripts.core.origins import with_origins
 from loading_scripts.core.readers import Records
 from loading_scripts.core.readers.parquet import ParquetReader
 from loading_scripts.text.article_rows import Frame
-from loading_scripts.text.encoder import Encoder
+from loading_scripts.text.encoder import AUTO, Encoder, row_limit
 from loading_scripts.text.tokenizers import TokenizerSpec
+from loading_scripts.text.unknown_tokens import TokenizingConfig, count_unknown
 
 LINE_BREAK = re.compile(r"[\r\n]+")
 
 
 @dataclass
-class ArticlesConfig(FileConfig):
+class ArticlesConfig(TokenizingConfig):
     """Options of the `articles` format."""
 
     topics: list[str] | None = None
@@ -37,8 +38,8 @@ class ArticlesConfig(FileConfig):
     tokenizer: TokenizerSpec | None = None
     """A tokenizer, or what `padloom.load_tokenizer` takes. Without one, rows hold the sentences."""
 
-    max_length: int = 512
-    """Longest row, in tokens."""
+    max_length: int | str = AUTO
+    """Longest row, in tokens: by default the tokenizer's limit, and 512 at most."""
 
     overflow: str = "continue"
     """What doesn't fit a row goes on in the next (`"continue"`), or is lost (`"drop"`)."""
@@ -47,7 +48,8 @@ class ArticlesConfig(FileConfig):
         super().__post_init__()
         if self.topics is not None:
             self.topics = sorted({unicodedata.normalize("NFC", name) for name in name_list("topics", self.topics)})
-        self.max_length = whole_number("max_length", self.max_length)
+        if self.max_length != AUTO:
+            self.max_length = whole_number("max_length", self.max_length)
         check_choice("overflow", self.overflow, ("continue", "drop"))
 
 
@@ -90,6 +92,7 @@ class Articles(FileBuilder):
     def make_encoder(self) -> Encoder | None:
         if encoder := super().make_encoder():
             Frame.of(encoder.tokenizer, [])  # Refuse a tokenizer without an end token before any work.
+        self.config.max_length = row_limit(self.config.max_length, encoder)
         return encoder
 
     def divide(self, shard: Shard, step: int) -> list[Shard]:
@@ -108,6 +111,7 @@ class Articles(FileBuilder):
             if self.encoder:
                 (topic_ids,) = self.encoder.encode(pa.array([topic]), add_special_tokens=False).input_ids.to_pylist()
                 sentences = self.encoder.encode(rows.values, add_special_tokens=False).input_ids
+                count_unknown(counts, self.encoder.tokenizer, sentences.values.to_numpy())
                 sizes, first_only = list(map(len, articles.values())), self.config.overflow == "drop"
                 frame = Frame.of(self.encoder.tokenizer, topic_ids)
                 rows, row_counts = frame.rows(sentences, sizes, self.config.max_length, first_only, counts)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from datasets import DatasetInfo, Features, Sequence, Value
 
 from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.config import FileConfig, check_choice, whole_number
+from loading_scripts.core.config import check_choice, whole_number
 from loading_scripts.core.discovery import PAGE_SUFFIXES, Finder
 from loading_scripts.core.files import Shard
 from loading_scripts.core.origins import with_origins
@@ -20,13 +20,14 @@ from loading_scripts.pages.sources import PageReader, record_reader, source_name
 from loading_scripts.pages.tags import PageIds, add_html_tags
 from loading_scripts.text.encoder import Encoder
 from loading_scripts.text.tokenizers import TokenizerSpec
+from loading_scripts.text.unknown_tokens import TokenizingConfig
 
-HTML_OPTIONS = ("tokenizer", "max_layers", "max_leaves", "bad_pages")
+HTML_OPTIONS = ("tokenizer", "max_unknown_share", "max_layers", "max_leaves", "bad_pages")
 MOST_LAYERS = 64
 
 
 @dataclass
-class HBertConfig(FileConfig):
+class HBertConfig(TokenizingConfig):
     """Options of the `hbert` format."""
 
     max_seq_len: int = 256

@@ -9,7 +9,7 @@ import pyarrow as pa
 from loading_scripts.core.config import check_choice, name_list, whole_number
 from loading_scripts.core.discovery import SPLITS
 from loading_scripts.core.errors import shown
-from loading_scripts.core.files import DataFile, Shard
+from loading_scripts.core.files import DataFile
 from loading_scripts.core.label_columns import LabelColumns
 from loading_scripts.core.readers import Records
 from loading_scripts.core.splits import Shares, parse_ratios
@@ -90,13 +90,13 @@ class Sentiment(Sentence):
             raise ValueError("split_ratios divides the training files, but there are none. Pass data_files=.")
         return Shares.of(self.config.split_ratios, self._given_files.keys() - {"train"}, self.config.seed)
 
-    def _is_shared(self, split: str) -> bool:
+    def is_shared(self, split: str) -> bool:
         return self._shares is not None and split in self._shares.ranges
 
     def keys(self, split: str) -> Keys:
         config, keys = self.config, super().keys(split)
         labels = config.non_binary_cols or keys.labels
-        if split == "train" or self._is_shared(split):
+        if split == "train" or self.is_shared(split):
             return keys._replace(labels=labels)
         labels = [config.eval_label_key] if config.eval_label_key else labels
         return Keys(config.eval_text_key or keys.text, keys.pair, labels)
@@ -119,13 +119,9 @@ class Sentiment(Sentence):
                 raise TypeError(f"process_fn must return a string, but gave {shown(result)} for {shown(text)}.")
         return pa.array(results, pa.string())
 
-    def records(self, shard: Shard, *, texts: bool = True) -> Iterator[Records]:
-        shares = self._shares if self._is_shared(shard.split) else None
-        for records in super().records(shard, texts=texts or shares is not None):
-            if shares:
-                records = records.where(shares.belong(self._texts(records), shard.split))
-            if records:
-                yield records
+    def share(self, records: Records) -> list[bool] | None:
+        split = records.shard.split
+        return self._shares.belong(self._texts(records), split) if self._shares and self.is_shared(split) else None
 
     def make_encoder(self) -> Encoder | None:
         config = self.config

@@ -16,10 +16,16 @@ def report(dataset: Any) -> Report:
 
 def tokenizer_of(dataset: Any) -> Tokenizer:
     """A copy of the tokenizer that made a dataset's ids."""
-    tokenizer = build_of(dataset).tokenizer
-    if tokenizer is None:
+    build = build_of(dataset)
+    if build.tokenizer is None:
         raise ValueError("This dataset was loaded without a tokenizer. Use the one that made its files.")
-    return load_exactly(tokenizer) if isinstance(tokenizer, Path) else copy.deepcopy(tokenizer)
+    if not isinstance(build.tokenizer, Path):
+        return copy.deepcopy(build.tokenizer)
+    if (build.tokenizer / "tokenizer_config.json").exists():
+        return load_exactly(build.tokenizer)
+    if build.builder is None:
+        raise FileNotFoundError(f"This dataset's cache, {build.tokenizer.parent}, has been deleted. Load it again.")
+    return copy.deepcopy(build.builder.encoder.tokenizer)
 
 
 def build_of(dataset: Any) -> Build:

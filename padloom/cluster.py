@@ -15,12 +15,13 @@ from loading_scripts.core.arrays import batched
 from loading_scripts.core.builder import FileBuilder
 from loading_scripts.core.discovery import Pattern
 from loading_scripts.core.files import DataFile, Shard
-from loading_scripts.core.report import Report, SplitReport
+from loading_scripts.core.report import TOKENS, UNKNOWN, Report, SplitReport
 from padloom.extras import needs_extra
 from padloom.formats import builder_class
+from padloom.sharing.blocks import block_digests, digests_of
 from padloom.sharing.files import files_in, parquet_writer, shard_name, write_rows, write_tokenizer
 from padloom.sharing.folder import Folder
-from padloom.sharing.record import DATA, RECORD, TOKENIZER, Figures, Record
+from padloom.sharing.record import DATA, TOKENIZER, Figures, Record
 
 with needs_extra("dask"):
     from distributed import Client, as_completed
@@ -55,6 +56,7 @@ def build(
     shard_bytes: int = 256 << 20,
     license: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    replace: bool = False,
     **options: Any,
 ) -> Report:
     """Write the export of `padloom.load_dataset(format_name, name, **options)` to `output`.
@@ -67,12 +69,13 @@ def build(
         shard_bytes: About how much of the input goes into one task, and so into one Parquet file.
         license: For the card.
         storage_options: For the URLs of the files and the output.
+        replace: Go ahead although an earlier export in `output` has other splits, which are deleted with it.
         **options: `data_files`, `data_dir` and the format's options.
     """
     place = Folder.at(output, storage_options)
-    place.card()  # A refusal should come before the work.
     builder = builder_class(format_name)(config_name=name, storage_options=storage_options, **options)
-    builder.files  # noqa: B018 - Found here, as relative paths mean this machine's.
+    # The files are found here, as relative paths mean this machine's. A refusal should come before the work.
+    place.card_to_replace(builder.files, replace)
     with Client(scheduler, set_as_default=False) as client:
         planning = client.submit(_plan, builder, shard_bytes, pure=False)
         plan: Plan = planning.result()
@@ -81,7 +84,7 @@ def build(
             future.result()
         tallies = client.gather(futures)
     plan.builder.refuse_changed(plan.versions)
-    return _finish(plan, tallies, place, license)
+    return _finish(plan, tallies, place, license, replace)
 
 
 def _plan(builder: FileBuilder, shard_bytes: int) -> Plan:
@@ -90,7 +93,8 @@ def _plan(builder: FileBuilder, shard_bytes: int) -> Plan:
         parts = builder.divided(shards, shard_bytes)
         groups = batched(parts, lambda part: (part.end or part.file.size) - part.start, shard_bytes)
         tasks += [Task(split, shard_name(split, number), group) for number, group in enumerate(groups)]
-    key = builder.cache_key({file: f"{shard_bytes} {file.path} {version}" for file, version in versions.items()})
+    contents = {file: f"{shard_bytes} {file.path} {version}" for file, version in versions.items()}
+    key = builder.cache_key(builder.by_split(contents))
     return Plan(builder, versions, tasks, f"{DATA}/{key[:16]}")
 
 
@@ -100,7 +104,9 @@ def _write(number: int, plan: Plan, place: Folder) -> dict[str, Any]:
     path = f"{plan.folder}/{task.name}"
     place.fs.invalidate_cache()
     with suppress(FileNotFoundError), place.fs.open(f"{place.root}/{path}") as finished:
-        return json.loads(pq.read_metadata(finished).metadata[TALLY.encode()])
+        tally = json.loads(pq.read_metadata(finished).metadata[TALLY.encode()])
+        finished.seek(0)
+        return tally | {"digests": block_digests(finished)}
 
     counts: Counter[str] = Counter(read=0)
     with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:
@@ -108,27 +114,32 @@ def _write(number: int, plan: Plan, place: Folder) -> dict[str, Any]:
             figures = write_rows(plan.builder.stored_tables(task.shards, counts), features, writer)
             tally = {"figures": asdict(figures), "counts": dict(counts, rows=figures.rows)}
             # The message of a skipped page holds its path, so only their number is stored.
-            stored = tally | {"counts": SplitReport.of([], tally["counts"]).counts}
+            of_tokens = {name: counts[name] for name in (TOKENS, UNKNOWN)}
+            stored = tally | {"counts": SplitReport.of([], tally["counts"]).counts | of_tokens}
             writer.add_key_value_metadata({TALLY: json.dumps(stored)})
+        tally["digests"] = digests_of(drafts / task.name)
         if figures.rows:
             place.take(drafts / task.name, path)
     return tally
 
 
-def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: str | None) -> Report:
+def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: str | None, replace: bool) -> Report:
     figures: dict[str, Figures] = {}
     counts: dict[str, Counter[str]] = {task.split: Counter() for task in plan.tasks}
-    shards = []
+    shards = {}
     for task, tally in zip(plan.tasks, tallies, strict=True):
         counts[task.split].update(tally["counts"])
         if tally["figures"]["rows"]:
             figures[task.split] = figures.get(task.split, Figures()) + Figures(**tally["figures"])
-            shards.append(task.name)
+            shards[task.name] = tally["digests"]
     builder = plan.builder
     if not figures:
         raise builder.no_rows()
+    for split, found in counts.items():
+        builder.check_counts(split, found)
     place.fs.invalidate_cache()
-    if not set(shards) <= {posixpath.basename(path) for path in place.fs.find(f"{place.root}/{plan.folder}")}:
+    version = f"{place.root}/{plan.folder}"
+    if not set(shards) <= {posixpath.relpath(path, version) for path in place.fs.find(version)}:
         raise OSError(f"The workers' shards are not in {place.root}. Choose an output that all machines share.")
     report = builder.report({split: dict(found) for split, found in counts.items()}, builder.notes)
     record = Record.of(report, builder.info.features, figures)
@@ -136,12 +147,12 @@ def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: s
         if builder.encoder:
             write_tokenizer(builder.encoder.tokenizer, drafts / TOKENIZER)
         own = files_in(drafts)
-        record.folder, record.files = plan.folder, shards + own
-        (drafts / RECORD).write_bytes(record.dumps())
-        for name in (*own, RECORD):
+        record.folder, record.files = plan.folder, [*shards, *own]
+        record.digests = shards | {name: digests_of(drafts / name) for name in own}
+        for name in own:
             place.take(drafts / name, f"{plan.folder}/{name}")
     if place.is_local:  # A killed worker leaves its draft.
         place.fs.rm(f"{place.root}/{plan.folder}/{DRAFTS}", recursive=True)
-    place.switch_to(record, license)
+    place.switch_to(record, license, replace)
     report.warn()
     return report

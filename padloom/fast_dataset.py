@@ -12,7 +12,7 @@ from datasets import Dataset, DatasetDict
 from padloom.arrow_columns import ArrowColumns, TableReader
 from padloom.lazy_rows import LazyRows
 from padloom.null_classes import TENSOR_FORMATS, class_columns, whole_classes, with_whole_classes
-from padloom.subclassing import surviving
+from padloom.subclassing import private_by_default, surviving
 
 PLAIN_FORMATS = (None, *TENSOR_FORMATS)
 """The formats that change a value's container and not the value."""
@@ -31,6 +31,7 @@ def with_fast_fetch(dataset: Any) -> Any:
     return dataset
 
 
+@private_by_default
 @surviving(with_fast_fetch, "select", "map", "flatten_indices", "train_test_split", "add_column", "add_item", "repeat")
 class FastDataset(Dataset):
     """A `Dataset` whose batches reach our collators as Arrow buffers. All else is inherited."""
@@ -74,6 +75,7 @@ def _state(dataset: Dataset) -> tuple[Any, ...]:
     return id(dataset._data), id(dataset._indices), *formatting
 
 
+@private_by_default
 @surviving(
     with_fast_fetch,
     *("map", "filter", "shuffle", "sort", "flatten", "flatten_indices", "cast", "cast_column"),

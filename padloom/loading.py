@@ -12,7 +12,8 @@ from loading_scripts.core.discovery import DataFiles, Pattern
 from loading_scripts.core.labels import without_null_label
 from padloom import formats, scripts
 from padloom.fast_dataset import with_fast_fetch
-from padloom.sharing.reopen import reopened
+from padloom.sharing.builder import OWN_OPTIONS, Export, checksum_options, with_build
+from padloom.sharing.reopen import find_export
 from padloom.streams import as_stream
 
 
@@ -32,8 +33,8 @@ def load_dataset(
     """Load a dataset as `datasets.load_dataset` does, with loading scripts and the fast batch fetch.
 
     Args:
-        path: A format's name, or the path of a local loading script. Anything else (a Hub id, a folder,
-            `"json"`) goes to `datasets.load_dataset`. Remote code never runs.
+        path: A format's name, a local loading script, or an export's folder, URL or Hub id. Anything else,
+            such as `"json"`, goes to `datasets.load_dataset`. Remote code never runs.
         name: The config to load.
         data_dir: A folder whose file names give the splits.
         data_files: A path, glob, folder or URL, a list of them, or a dict of those by split.
@@ -50,15 +51,22 @@ def load_dataset(
     path = os.fspath(path)
     options.pop("trust_remote_code", None)
     options |= _without_paths({"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir})
-    format_name = _format_named(path)
+    format_name, stored = _format_named(path), None
     if format_name is None and not path.endswith(".py"):
-        reading = {"split": split, "streaming": streaming, "num_proc": num_proc, "download_mode": download_mode}
-        loaded = datasets.load_dataset(path, name, trust_remote_code=False, **reading, **options)
-        return as_stream(with_fast_fetch(_as_built(reopened(loaded, path, options))))
+        forced = download_mode in ("force_redownload", datasets.DownloadMode.FORCE_REDOWNLOAD)
+        stored = find_export(path, options, streaming=streaming, forced=forced)
+        stock_options = any(value is not None for key, value in options.items() if key not in OWN_OPTIONS)
+        if stored is None or stock_options or name not in (None, "default"):
+            reading = {"split": split, "streaming": streaming, "num_proc": num_proc, "download_mode": download_mode}
+            options = (checksum_options() if stored else {}) | options
+            loaded = datasets.load_dataset(path, name, trust_remote_code=False, **reading, **options)
+            return as_stream(with_fast_fetch(_as_built(with_build(loaded, stored) if stored else loaded)))
 
     in_memory = bool(options.pop("keep_in_memory", False))
     checks = options.pop("verification_mode", None)
-    if format_name:
+    if stored:
+        builder: Any = Export(stored, cache_dir=options["cache_dir"])
+    elif format_name:
         builder = formats.builder_class(format_name)(config_name=name, **options)
     else:
         builder = scripts.make_builder(Path(path).expanduser(), config_name=name, **options)

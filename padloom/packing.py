@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from datasets import Dataset, Features, Sequence, Value
 from datasets.fingerprint import Hasher
 
@@ -14,8 +15,9 @@ from loading_scripts.core.arrays import flat, lists, runs, starts
 from loading_scripts.core.config import whole_number
 from padloom.fast_dataset import with_fast_fetch
 
-WINDOW_TOKENS = 1 << 23
-"""Examples are packed a window at a time, which holds at most this many tokens."""
+WINDOW_TOKENS = 1 << 22
+WINDOW_ROWS = 1 << 14
+"""Examples are packed a window at a time, which holds at most so many tokens and examples."""
 
 
 def pack(dataset: Any, max_length: int) -> Any:
@@ -31,19 +33,23 @@ def pack(dataset: Any, max_length: int) -> Any:
     if "input_ids" not in names or "position_ids" in names:
         raise ValueError("pack needs rows with input_ids that are not packed yet. Load them with tokenizer=.")
     carried = ["input_ids", "labels"] if has_token_labels(dataset) else ["input_ids"]
-    options = {}
+    options, longest = {}, max_length
     if isinstance(dataset, Dataset):
         if dataset.format["type"] == "custom":
             raise ValueError("pack reads the stored ids, and would skip this dataset's transform. Use map instead.")
         options["new_fingerprint"] = Hasher.hash([dataset._fingerprint, max_length, Path(__file__).read_bytes()])
         options["desc"] = "Packing"
+        if WINDOW_TOKENS // max_length < WINDOW_ROWS // 4:  # Short examples would get needlessly small windows.
+            longest = max(
+                (pc.max(pc.list_value_length(ids)).as_py() or 1 for ids in dataset.data["input_ids"].chunks), default=1
+            )
     packed = (
         dataset.select_columns([name for name in (*carried, "attention_mask") if name in names])
         .with_format("arrow")
         .map(
             _pack_window,
             batched=True,
-            batch_size=max(WINDOW_TOKENS // max_length, 256),
+            batch_size=min(max(WINDOW_TOKENS // longest, 1), WINDOW_ROWS),
             fn_kwargs={"max_length": max_length},
             features=Features({name: Sequence(Value("int32")) for name in (*carried, "position_ids")}),
             **options,
@@ -55,7 +61,7 @@ def pack(dataset: Any, max_length: int) -> Any:
 def has_token_labels(dataset: Any) -> bool:
     """Whether `labels` holds lists, and not a class for each row."""
     if dataset.features is None:
-        return np.ndim(next(iter(dataset), {}).get("labels")) > 0
+        return any(np.ndim(row.get("labels")) > 0 for row in dataset.take(1))
     return hasattr(dataset.features.get("labels"), "feature")
 
 

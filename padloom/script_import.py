@@ -8,13 +8,12 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 
 import xxhash
 
 
-def import_script(script: Path, modules_dir: Path) -> tuple[ModuleType, str]:
-    """The script's module, and a digest of its code and that of the helpers beside it.
+def copy_script(script: Path, modules_dir: Path) -> tuple[str, str]:
+    """The name to import the script by, and a digest of its code and that of the helpers beside it.
 
     They are copied into a package that is named after the digest. So an edit takes effect at once, two
     scripts' helpers never meet, worker processes can import them, and nothing is written beside the script.
@@ -40,7 +39,7 @@ def import_script(script: Path, modules_dir: Path) -> tuple[ModuleType, str]:
     if str(modules_dir) not in sys.path:
         sys.path.append(str(modules_dir))
     importlib.invalidate_caches()
-    return importlib.import_module(f"{package.name}.{module_name}"), digest
+    return f"{package.name}.{module_name}", digest
 
 
 def _collect(path: Path, root: Path, sources: dict[Path, str]) -> None:

@@ -5,24 +5,49 @@ import os
 import sys
 from collections.abc import Iterator
 from itertools import count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
+import xxhash
 from datasets import IterableDataset, IterableDatasetDict
+from datasets.iterable_dataset import BufferShuffledExamplesIterable
 
 from padloom.null_classes import TENSOR_FORMATS, class_columns, with_whole_classes
-from padloom.subclassing import surviving
+from padloom.subclassing import private_by_default, surviving
+
+
+class Place(NamedTuple):
+    epoch: int
+    given: int
+    first: str | None
+    """A digest of the first row, which tells one order from another."""
+
+
+def _is_shuffled(step: Any) -> bool:
+    inner = [step.ex_iterable] if hasattr(step, "ex_iterable") else getattr(step, "ex_iterables", ())
+    return isinstance(step, BufferShuffledExamplesIterable) or any(map(_is_shuffled, inner))
 
 
 def as_stream(dataset: Any) -> Any:
     """A stream, or a dict of them, as our subclass. Anything else is returned as it is."""
     if type(dataset) is IterableDatasetDict:
-        return IterableDatasetDict({name: as_stream(split) for name, split in dataset.items()})
+        return StreamDict({name: as_stream(split) for name, split in dataset.items()})
     if type(dataset) is IterableDataset:
         dataset = copy.copy(dataset)
         dataset.__class__ = Stream
     return dataset
 
 
+@private_by_default
+@surviving(
+    as_stream,
+    *("map", "filter", "shuffle", "with_format", "cast", "cast_column"),
+    *("remove_columns", "select_columns", "rename_column", "rename_columns"),
+)
+class StreamDict(IterableDatasetDict):
+    """Streams by split."""
+
+
+@private_by_default
 @surviving(
     as_stream,
     *("map", "filter", "shuffle", "skip", "take", "repeat", "batch", "reshard", "decode", "with_format"),
@@ -31,6 +56,10 @@ def as_stream(dataset: Any) -> Any:
 class Stream(IterableDataset):
     _passes_before = 0
     """The passes that a resumed run had finished. Trainer counts a stream's from 0 again."""
+
+    _place: Place | None = None
+    """In a shuffled stream: how far this pass is."""
+    _resumed: Place | None = None
 
     @property
     def n_shards(self) -> int:
@@ -42,7 +71,7 @@ class Stream(IterableDataset):
 
     def __iter__(self) -> Iterator[Any]:
         loader, rows = self._loader(), 0
-        for row in self._typed(super().__iter__()):
+        for row in self._counted(self._typed(super().__iter__())):
             rows += 1
             yield row
         self._starting_state_dict = None  # Left there, a loaded state would shorten every later pass too.
@@ -51,7 +80,37 @@ class Stream(IterableDataset):
             loader.remainder = rows % (shard.batch_size * (1 if shard.split_batches else shard.num_processes))
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[Any]:
-        return self._typed(super().iter(batch_size, drop_last_batch))
+        return self._counted(self._typed(super().iter(batch_size, drop_last_batch)))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The stock state leaves out the shuffle buffer and so loses its rows. A shuffled stream is read again."""
+        if not _is_shuffled(self._ex_iterable):
+            return super().state_dict()
+        return (self._resumed or self._place or Place(self.epoch, 0, None))._asdict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if _is_shuffled(self._ex_iterable) != ("given" in state_dict):
+            raise ValueError("This state is of a stream that was shuffled in another way. Start the pass afresh.")
+        if "given" in state_dict:
+            self._resumed = Place(**state_dict)
+            super().set_epoch(self._resumed.epoch)
+        else:
+            super().load_state_dict(state_dict)
+
+    def _counted(self, items: Iterator[Any]) -> Iterator[Any]:
+        if not _is_shuffled(self._ex_iterable):
+            yield from items
+            return
+        resumed, self._resumed, epoch = self._resumed, None, self.epoch
+        skipped = resumed.given if resumed and resumed.epoch == epoch else 0
+        for given, item in enumerate(items, 1):
+            if given == 1:
+                first = xxhash.xxh3_64_hexdigest(repr(item).encode())
+                if resumed and skipped and first != resumed.first:
+                    raise ValueError("The stream's order is not that of its saved state. Shuffle both with one seed.")
+            if given > skipped:
+                self._place = Place(epoch, given, first)
+                yield item
 
     def _typed(self, items: Iterator[Any]) -> Iterator[Any]:
         if getattr(self._formatting, "format_type", None) not in TENSOR_FORMATS:

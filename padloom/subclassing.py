@@ -1,6 +1,7 @@
 """Keeps our subclasses of `datasets`' classes through the methods that return the stock class."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -22,3 +23,19 @@ def surviving(convert: Callable[[Any], Any], *names: str) -> Callable[[type], ty
         return cls
 
     return decorate
+
+
+def private_by_default(cls: Any) -> Any:
+    """Have `push_to_hub` make a new repository private, unless it is told otherwise."""
+    if not hasattr(cls, "push_to_hub"):  # The streams of datasets 3.6.
+        return cls
+    push, signature = cls.push_to_hub, inspect.signature(cls.__base__.push_to_hub)
+
+    @functools.wraps(push)
+    def push_to_hub(*args: Any, **kwargs: Any) -> Any:
+        call = signature.bind(*args, **kwargs)
+        call.arguments["private"] = call.arguments.get("private") is not False
+        return push(*call.args, **call.kwargs)
+
+    cls.push_to_hub = push_to_hub
+    return cls

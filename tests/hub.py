@@ -7,12 +7,16 @@ import os
 import re
 import socket
 import threading
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 TOKEN = "hf_standin"
+LICENCES = ("mit", "cc-by-4.0", "cc0-1.0", "apache-2.0", "other")
+LARGEST_CARD = 500_000
+MOST_OPERATIONS = 100
 REPO = r"(?P<repo>[^/]+(?:/[^/]+?)?)"
 
 
@@ -20,7 +24,8 @@ REPO = r"(?P<repo>[^/]+(?:/[^/]+?)?)"
 class Repo:
     private: bool
     files: dict = field(default_factory=dict)
-    commits: int = 0
+    commits: list = field(default_factory=list)
+    """The paths of each."""
 
     @property
     def sha(self):
@@ -108,19 +113,41 @@ class Handler(BaseHTTPRequestHandler):
         self.server.objects[oid] = self.body
         self.reply({})
 
+    def validate(self):
+        card = json.loads(self.body)["content"]
+        licence = re.search(r"^license: (.*)$", card, re.MULTILINE)
+        if len(card) > LARGEST_CARD:
+            return self.reply({"error": "Payload too large"}, 413)
+        if licence and licence[1] not in LICENCES:
+            return self.reply({"errors": [{"message": '"license" must be one of the listed ids'}]}, 400)
+        return self.reply({})
+
     def commit(self):
-        if self.server.busy_for:
-            self.server.busy_for -= 1
-            return self.reply({"error": "Too many requests"}, 429, Retry_After=0)
-        self.repo.commits += 1
-        for line in map(json.loads, self.body.splitlines()):
+        header, *lines = map(json.loads, self.body.splitlines())
+        fault = self.server.commit_faults.pop(0) if self.server.commit_faults else None
+        if fault == "busy":
+            return self.reply({"error": "Too many requests"}, 429, RateLimit='"api";r=0;t=123')
+        if fault == "down" or len(lines) > MOST_OPERATIONS:
+            return self.reply({"error": "Gateway timeout"}, 504)
+        if header["value"].get("parentCommit", self.repo.sha) != self.repo.sha:
+            return self.reply({"error": "A commit has happened since"}, 412)
+        files = dict(self.repo.files)
+        for line in lines:
             value = line["value"]
             if line["key"] == "file":
-                self.repo.files[value["path"]] = base64.b64decode(value["content"])
+                files[value["path"]] = base64.b64decode(value["content"])
             elif line["key"] == "lfsFile":
-                self.repo.files[value["path"]] = self.server.objects[value["oid"]]
+                files[value["path"]] = self.server.objects[value["oid"]]
             elif line["key"] == "deletedFile":
-                del self.repo.files[value["path"]]
+                del files[value["path"]]
+            elif line["key"] == "deletedFolder":
+                files = {path: data for path, data in files.items() if not path.startswith(value["path"])}
+        if max(Counter(path.rpartition("/")[0] for path in files).values()) > self.server.files_per_folder:
+            return self.reply({"error": "Too many files in a folder"}, 400)
+        self.repo.files = files
+        self.repo.commits.append([line["value"]["path"] for line in lines])
+        if fault == "landed":
+            return self.reply({"error": "Bad gateway"}, 502)
         url = f"{self.server.url}/datasets/{self.repo_id}/commit/{self.repo.sha}"
         return self.reply({"commitUrl": url, "commitOid": self.repo.sha})
 
@@ -136,7 +163,7 @@ class Handler(BaseHTTPRequestHandler):
 API = f"/api/datasets/{REPO}"
 ROUTES = [
     ("POST", "/api/repos/create", Handler.create),
-    ("POST", "/api/validate-yaml", lambda handler: handler.reply({})),
+    ("POST", "/api/validate-yaml", Handler.validate),
     ("GET", API + "(?:/revision/[^/]+)?", Handler.info),
     ("GET", API + "/tree/[^/]+/?(?P<folder>.*)", Handler.tree),
     ("POST", API + "/paths-info/.+", Handler.paths_info),
@@ -150,13 +177,13 @@ ROUTES = [
 
 @contextmanager
 def stand_in_hub(home):
-    """Yields the server. Set `cuts_uploads`, or `busy_for` a number of commits, for a fault.
+    """Yields the server. For a fault, set `cuts_uploads`, or list "busy", "down" or "landed" in `commit_faults`.
 
     A process with its `environment` talks to it alone, and keeps its files in `home`.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.repos, server.objects = {}, {}
-        server.cuts_uploads, server.busy_for = False, 0
+        server.cuts_uploads, server.commit_faults, server.files_per_folder = False, [], 10_000
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.environment = os.environ | {
             "HF_ENDPOINT": server.url,

@@ -38,8 +38,8 @@ def shards():
     return {path: path.stat().st_mtime_ns for path in Path("out").glob("__data__/*/*.parquet")}
 
 
-def assert_same_load(built):
-    loaded = padloom.load_dataset("out")
+def assert_same_load(built, output="out"):
+    loaded = padloom.load_dataset(output)
     assert rows_of(loaded) == rows_of(built)
     assert [split.features for split in loaded.values()] == [split.features for split in built.values()]
     reports = padloom.report(loaded), padloom.report(built)
@@ -114,9 +114,9 @@ def test_from_s3_to_s3(cluster, monkeypatch):
     s3.mkdir("bucket")
     s3.pipe("bucket/raw/train.csv", LINES.encode())
     build(cluster, "sentence", data_dir="s3://bucket/raw", tokenizer=TINY, output="s3://bucket/out", shard_bytes=4000)
-    s3.invalidate_cache()
-    s3.get("bucket/out", "out", recursive=True)
-    assert_same_load(padloom.load_dataset("sentence", data_files=write("train.csv", LINES), tokenizer=TINY))
+    built = padloom.load_dataset("sentence", data_files=write("train.csv", LINES), tokenizer=TINY)
+    assert_same_load(built, "s3://bucket/out")
+    assert rows_of(padloom.load_dataset("s3://bucket/out", streaming=True)) == rows_of(built)
 
 
 def test_a_killed_worker_loses_and_repeats_nothing(cluster):

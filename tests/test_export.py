@@ -1,9 +1,12 @@
 import getpass
-import json
 import os
 import re
 import shutil
+import subprocess
 import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import datasets
@@ -15,6 +18,7 @@ from markdown_it import MarkdownIt
 from transformers import AutoTokenizer
 
 import padloom
+from loading_scripts.core.seals import sealed, unsealed
 from padloom.demo import SAMPLES
 from padloom.fast_dataset import FastDataset
 from padloom.formats import BUILDERS
@@ -59,7 +63,7 @@ def test_padloom_gets_all_of_it_back_and_the_cards_lines_run(name, tmp_path):
         assert padloom.tokenizer_of(loaded).get_vocab() == padloom.tokenizer_of(built).get_vocab()
 
     card = DatasetCard.load("path/to/this/folder/README.md")
-    assert card.data.license == "cc0-1.0" and f"`{name}` rows" in card.text and "format version 1" in card.text
+    assert card.data.license == "cc0-1.0" and f"`{name}` rows" in card.text and "format version 2" in card.text
     assert f"| `train` | {len(built['train'])} |" in card.text
     namespace = {}
     exec(re.search(r"```python\n(.*?)```", card.text, re.DOTALL)[1], namespace)
@@ -89,7 +93,7 @@ def test_no_path_user_name_or_token_goes_along(tmp_path):
         sample("sentiment", tokenizer=home / "a.model", vocab_size=70),
     ]
     for splits in loads:
-        padloom.export(splits, "out")
+        padloom.export(splits, "out", replace=True)
         everything = b"".join(contents("out").values()).decode("latin-1")
         for secret in ("someone", "hf_secret", str(tmp_path), str(SAMPLES), f"/{getpass.getuser()}"):
             assert secret not in everything
@@ -164,15 +168,85 @@ def test_files_without_their_card_do_not_load():
 def test_a_record_cannot_have_other_files_deleted():
     padloom.export(words("a"), "out")
     (path,) = Path("out").rglob("record.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"files": ["../../../in.csv"]}))
+    path.write_bytes(sealed(unsealed(path.read_bytes()) | {"files": ["../../../in.csv"]}))
     with pytest.raises(ValueError, match="outside its export"):
         padloom.export(words("b"), "out")
     assert Path("in.csv").exists()
 
 
-def test_format_version_1_opens_whole():
-    """Never write this fixture again: it stands for what users have stored."""
-    loaded = padloom.load_dataset(shutil.copytree(ROOT / "tests/exports/version-1", "old"))
+def test_other_splits_are_not_lost():
+    splits = sample("sentence")
+    padloom.export(splits["train"], "out")
+    before = contents("out")
+    with pytest.raises(ValueError, match=r"holds 'train', which a version with only 'test' would delete.*replace=True"):
+        padloom.export(splits["test"], "out")
+    assert contents("out") == before
+    padloom.export(splits, "out")
+    padloom.export(splits["test"], "out", replace=True)
+    assert list(padloom.load_dataset("out")) == ["test"]
+
+
+EXPORTER = """
+import os, signal, sys, padloom
+from padloom.sharing import files
+
+if sys.argv[1] == "killed":
+    files.digests_of = lambda path: os.kill(os.getpid(), signal.SIGKILL)
+versions = [padloom.load_dataset("sentence", data_files=f"{name}.csv") for name in "ab"]
+print(flush=True), sys.stdin.read()
+for turn in range(int(sys.argv[2]), 30):
+    padloom.export(versions[turn % 2], "out")
+"""
+
+
+def test_exports_at_once_take_turns_and_a_killed_ones_draft_is_cleared():
+    def run(*jobs):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        started = [subprocess.Popen([sys.executable, "-c", EXPORTER, *job], **pipes) for job in jobs]
+        for process in started:
+            process.stdout.readline()
+        for process in started:
+            process.stdin.close()
+        return [process.wait() for process in started]
+
+    for name in "ab":
+        write(f"{name}.csv", f"sentence,label\n{name},0\n")
+    assert run(["killed", "0"]) == [-9] and list(Path("out").glob(".padloom-*/*.parquet"))
+    assert run(["whole", "0"], ["whole", "1"]) == [0, 0]
+    assert texts("out") == ["b"] and len(list(Path("out").rglob("*.parquet"))) == 1
+    assert not list(Path("out").glob(".padloom-*"))
+
+
+def test_a_remote_lock_is_waited_for_unless_it_is_abandoned(tmp_path):
+    memory, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    memory.pipe(f"{url}/.padloom.lock", str(time.time()).encode())
+    with ThreadPoolExecutor(1) as thread:
+        export = thread.submit(padloom.export, words("a"), url)
+        assert not wait([export], timeout=1).done and not memory.exists(f"{url}/README.md")
+        memory.pipe(f"{url}/.padloom.lock", str(time.time() - 1000).encode())
+    assert list(padloom.load_dataset(url)["train"]["sentence"]) == ["a"] and not memory.exists(f"{url}/.padloom.lock")
+
+
+@pytest.mark.parametrize("release", ["current", "3.6"])
+def test_many_shards_and_many_classes_load_with_plain_datasets(release, request, monkeypatch):
+    python = sys.executable if release == "current" else request.getfixturevalue("python3")
+    monkeypatch.setattr(files, "SHARD_BYTES", 1)
+    monkeypatch.setattr(files, "SHARDS_PER_FOLDER", 2)
+    monkeypatch.setattr("padloom.lengths.MOST_ROWS", 1)
+    content = "sentence,label\n" + "".join(f"a,class {n}\n" for n in range(7))
+    names = [f"class {n}" for n in range(100_000)]
+    built = {"train": sentences("a.csv", content, label_names=names, tokenizer="bytes")}
+    padloom.export(built, "out")
+    assert max(Counter(path.parent for path in Path("out").rglob("*.parquet")).values()) == 2
+    assert Path("out/README.md").stat().st_size < 20_000
+    assert load_without_padloom(python, ["out"], os.environ) == [as_published(built)]
+    assert padloom.load_dataset("out")["train"].features == built["train"].features
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_version_opens_whole(version):
+    """Never write these fixtures again: they stand for what users have stored."""
+    loaded = padloom.load_dataset(shutil.copytree(ROOT / f"tests/exports/version-{version}", "old"))
     assert rows_of(loaded) == {
         "train": [
             {"sentence": "lamp", "input_ids": [2, 149, 3], "token_type_ids": [0, 0, 0], "label": 1},
@@ -189,6 +263,9 @@ def test_format_version_1_opens_whole():
         {"truncated": 1},
     )
 
-    write("old/README.md", Path("old/README.md").read_text().replace("format version 1, in", "format version 9, in"))
+    write(
+        "old/README.md",
+        Path("old/README.md").read_text().replace(f"format version {version}, in", "format version 9, in"),
+    )
     with pytest.raises(ValueError, match="needs a newer padloom"):
         padloom.load_dataset("old", cache_dir="elsewhere")

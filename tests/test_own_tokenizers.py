@@ -58,6 +58,7 @@ def test_a_token_added_to_the_byte_tokenizer_is_used():
 @pytest.mark.parametrize("model_type", SIZES)
 def test_sentencepiece_is_trained_on_train_alone_and_ids_are_pieces_plus_one(model_type):
     options = {"tokenizer": "m/pieces.model", "vocab_size": SIZES[model_type], "model_type": model_type}
+    options["max_unknown_share"] = 1
     held_out = ["xyz zyx"] * 300 + ODD
     splits = load(words(), held_out, **options)
     pieces = SentencePieceProcessor(model_file="m/pieces.model")
@@ -71,7 +72,10 @@ def test_sentencepiece_is_trained_on_train_alone_and_ids_are_pieces_plus_one(mod
 
     written = os.stat("m/pieces.model").st_mtime_ns
     assert load(words(), held_out, **options)["train"].cache_files == splits["train"].cache_files
-    assert load(words(), held_out, tokenizer="m/pieces.model")["train"].cache_files == splits["train"].cache_files
+    assert (
+        load(words(), held_out, tokenizer="m/pieces.model", max_unknown_share=1)["train"].cache_files
+        == splits["train"].cache_files
+    )
     assert os.stat("m/pieces.model").st_mtime_ns == written
     with pytest.raises(ValueError, match=f"trained with vocab_size={SIZES[model_type]}, not 99"):
         load(words(), **options | {"vocab_size": 99})
@@ -80,7 +84,7 @@ def test_sentencepiece_is_trained_on_train_alone_and_ids_are_pieces_plus_one(mod
 def test_the_shares_of_split_ratios_stay_out_of_training():
     texts = [f"{chr(0x4E00 + number)} ab" for number in range(60)]
     options = {"tokenizer": "a.model", "vocab_size": 99, "model_type": "char", "split_ratios": "1/0/1"}
-    splits = load(texts, **options)
+    splits = load(texts, max_unknown_share=1, **options)
     unknown = padloom.tokenizer_of(splits).unk_token_id
     assert {unknown in ids for ids in splits["train"]["input_ids"]} == {False}
     assert {unknown in ids for ids in splits["test"]["input_ids"]} == {True}
@@ -98,7 +102,7 @@ def test_a_failed_training_leaves_no_model():
 def test_both_come_back_from_a_trainer_checkpoint_in_a_new_process():
     expected = []
     for name, options in (("bytes", {}), ("pieces", {"tokenizer": "a.model", "vocab_size": 40})):
-        rows = load(words(), **options)["train"].take(4)
+        rows = load(words(), words(), **options)["train"].take(4)
         tokenizer = padloom.tokenizer_of(rows)
         model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), n_embd=4, n_layer=1, n_head=1))
         Trainer(model, TrainingArguments(f"out-{name}"), LeftToRightCollator(tokenizer), rows).train()

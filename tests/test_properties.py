@@ -60,7 +60,7 @@ def assert_paths_agree(dataset, collator, data):
 @quick
 @given(rows=records, side=st.sampled_from(["left", "right"]), multiple=st.sampled_from([None, 8]), data=st.data())
 def test_fast_and_plain_text_batches_agree(rows, side, multiple, data):
-    dataset = sentences("a.jsonl", jsonl(rows), tokenizer=TINY)
+    dataset = sentences("a.jsonl", jsonl(rows), tokenizer=TINY, max_unknown_share=1)
     tokenizer = padloom.tokenizer_of(dataset)
     tokenizer.padding_side = side
     for kind in (SentenceCollator, SentimentCollator, ArticleCollator):

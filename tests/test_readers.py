@@ -181,12 +181,12 @@ def test_a_kept_column_of_mixed_types_becomes_text_and_an_unknown_one_is_refused
 
 @pytest.mark.parametrize("quoted", [True, False])
 def test_arrow_takes_a_block_only_if_csv_would_read_it_the_same(quoted):
-    rng, dialect, taken = random.Random(0), Dialect(",", ["sentence", "label"], 1, quoted), 0
+    rng, dialect, taken = random.Random(0), Dialect(",", ["sentence", "label"], 1, "csv" if quoted else "none"), 0
     parts = ["a", "é", "a", '"', '""', '"a"', '"a,b"', '"a""b"', " ", ",", "\n", "\r\n", "\r", "\x00", "\ufeff", "NA"]
     for _ in range(4000):
         cells = ["".join(rng.choices(parts, k=rng.choice([0, 1, 1, 1, 1, 2, 3]))) for _ in range(4)]
         text = "{},{}\n{},{}".format(*cells)
-        if table := regular_table(text, dialect, [0, 1]):
+        if table := regular_table(text, dialect, [0, 1], []):
             taken += 1
             lines = io.StringIO(text, newline="").readlines()
             assert [list(row.values()) for row in table.to_pylist()] == list(dialect.reader(lines)), repr(text)

@@ -46,7 +46,8 @@ def test_load_train_evaluate_predict(task, name, request):
     tokenizer = request.getfixturevalue(name)
     folder = SAMPLES / "sentence" if task == "sample" else request.getfixturevalue("real") / task
     options, files, label_of = TASKS[task]
-    splits = padloom.load_dataset("sentence", data_dir=folder, tokenizer=tokenizer, **options)
+    lenient = {"max_unknown_share": 1} if name == "bert" and "fewclue" in task else {}  # English BERT, on Chinese.
+    splits = padloom.load_dataset("sentence", data_dir=folder, tokenizer=tokenizer, **options, **lenient)
 
     assert list(splits) == list(files)
     encoded = {}

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 T = TypeVar("T")
 
 
-def lists(values: np.ndarray | pa.Array, lengths: ArrayLike) -> pa.ListArray:
+def lists(values: np.ndarray | pa.Array, lengths: ArrayLike, nulls: pa.BooleanArray | None = None) -> pa.ListArray:
     """Group `values` into lists of the given lengths, without copying them."""
     offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, mask=nulls)
 
 
 def batched(items: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:

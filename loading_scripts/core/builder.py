@@ -6,7 +6,7 @@
 import tempfile
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar
@@ -27,16 +27,27 @@ from loading_scripts.core import ledger
 from loading_scripts.core.arrays import joined
 from loading_scripts.core.cache_key import cache_key
 from loading_scripts.core.config import FileConfig
-from loading_scripts.core.digests import file_digest, version
+from loading_scripts.core.digests import changed, file_digest, stamp, unchanging, version
 from loading_scripts.core.discovery import DataFiles, Finder, Pattern
 from loading_scripts.core.errors import FormatError, listed, shown
 from loading_scripts.core.files import DataFile, Shard
 from loading_scripts.core.labels import without_null_label
 from loading_scripts.core.origins import without_origins
-from loading_scripts.core.report import Build, BuildInfo, Report, SplitReport, plain_option, warn_of_losses
+from loading_scripts.core.report import (
+    TOKENS,
+    UNKNOWN,
+    Build,
+    BuildInfo,
+    Report,
+    SplitReport,
+    plain_option,
+    warn_of_losses,
+)
 from loading_scripts.text.encoder import Encoder
+from loading_scripts.text.unknown_tokens import MOST_UNKNOWN, refuse_unknown
 
 SMALLEST_SHARD = 1 << 16
+TRIED_TOKENS = 20_000
 CACHED_TABLE_BYTES = 4 << 20
 
 
@@ -61,6 +72,8 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     """More rows than a table has. By default, `datasets` would cut each into pieces of 1,000."""
 
     _surveyed = False
+    _counts: dict[str, dict[str, int]]
+    _stamps: Mapping[DataFile, str] = {}
 
     def __init__(self, *, data_files: DataFiles | None = None, data_dir: Pattern | None = None, **kwargs: Any) -> None:
         # The stock constructor never sees the files: it would look for them beside the script.
@@ -131,19 +144,22 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def download_and_prepare(self, *args: Any, download_mode: Any = None, **kwargs: Any) -> None:
         forced = download_mode is not None and DownloadMode(download_mode) == DownloadMode.FORCE_REDOWNLOAD
         self._versions = self.file_versions()
-        memo_dir = ledger.memo_dir(self._cache_dir_root)
-        digests = {file: file_digest(file, memo_dir, trust_memo=not forced) for file in self._all_files}
-        self.config_id = f"{self.config.name}-{self.cache_key(digests)}"
+        self.config_id = f"{self.config.name}-{self.cache_key(self.contents(forced=forced))}"
         self._cache_dir = self._output_dir = self._build_cache_dir()
         ledger.clear_unless_whole(self._cache_dir)
         super().download_and_prepare(*args, download_mode=download_mode, **kwargs)
-        self._cached_build.report.warn()
+        self.build(streaming=False).report.warn()
 
-    def cache_key(self, digests: dict[DataFile, str]) -> str:
-        contents = {
-            split: [(file.suffix, file.gzipped, digests[file]) for file in files]
-            for split, files in sorted(self.files.items())
-        }
+    def contents(self, *, forced: bool) -> object:
+        """What stands for the files in the cache key."""
+        memo_dir = ledger.memo_dir(self._cache_dir_root)
+        return self.by_split({file: file_digest(file, memo_dir, trust_memo=not forced) for file in self._all_files})
+
+    def by_split(self, digests: dict[DataFile, str]) -> object:
+        splits = sorted(self.files.items())
+        return {split: [(file.suffix, file.gzipped, digests[file]) for file in files] for split, files in splits}
+
+    def cache_key(self, contents: object) -> str:
         return cache_key(type(self), self.key_contents(), contents)
 
     def key_contents(self) -> dict[str, object]:
@@ -156,13 +172,15 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def _all_files(self) -> list[DataFile]:
         return list(dict.fromkeys(chain.from_iterable(self.files.values())))
 
-    def file_versions(self) -> dict[DataFile, str]:
-        return {file: version(file, ledger.memo_dir(self._cache_dir_root)) for file in self._all_files}
+    def file_versions(self, *, quick: bool = False) -> dict[DataFile, str]:
+        """A `quick` one never reads the file."""
+        memo_dir = ledger.memo_dir(self._cache_dir_root)
+        return {file: stamp(file) if quick else version(file, memo_dir) for file in self._all_files}
 
     def refuse_changed(self, before: dict[DataFile, str]) -> None:
         for file, now in self.file_versions().items():
             if now != before[file]:
-                raise FormatError(f"{file.name} changed while it was being read. Load it again once it is whole.")
+                raise changed(file)
 
     # Building.
 
@@ -171,12 +189,14 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _split_generators(self, dl_manager: Any, num_proc: int = 1) -> list[SplitGenerator]:
         streaming = isinstance(dl_manager, StreamingDownloadManager)
+        self._stamps = self.file_versions(quick=True) if streaming else {}
         splits = self.survey_all(streaming=streaming)
         if streaming:
-            splits = {split: shards for split, shards in splits.items() if self._has_rows(shards)}
+            self._counts = {}
+            splits = {split: shards for split, shards in splits.items() if self.tried(shards)}
             if not splits:
                 raise self.no_rows()
-            self._stream_build.report.warn()
+            self.build(streaming=True).report.warn()
         elif num_proc > 1:
             for split, shards in splits.items():
                 step = max(sum(shard.file.size for shard in shards) // num_proc, SMALLEST_SHARD)
@@ -197,11 +217,28 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
             parts += self.divide(shard, step) if shard.file.divisible and shard.file.size > step else [shard]
         return parts
 
-    def _has_rows(self, shards: list[Shard]) -> bool:
+    def tried(self, shards: list[Shard]) -> bool:
+        """Read the start of a stream, to check that its tokenizer fits. Returns whether it has any row."""
+        counts: Counter[str] = Counter()
+        has_rows = False
         try:
-            return any(len(table) for shard in shards for table in self.tables(shard, Counter()))
+            for _ in self.stored_tables(shards, counts):
+                has_rows = True
+                if not 0 < counts[TOKENS] < TRIED_TOKENS:
+                    break
         except FormatError:
             return True  # The stream raises it when it gets there.
+        self._counts[shards[0].split] = {name: counts[name] for name in (TOKENS, UNKNOWN)}
+        self.check_counts(shards[0].split, counts)
+        return has_rows
+
+    def check_counts(self, split: str, counts: Mapping[str, int]) -> None:
+        if self.encoder:
+            refuse_unknown(
+                counts,
+                getattr(self.config, "max_unknown_share", MOST_UNKNOWN),
+                [file.name for file in self.files[split]],
+            )
 
     def no_rows(self) -> FormatError:
         names = [file.name for file in self._all_files]
@@ -213,6 +250,9 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
     def _generate_tables(self, shards: list[Shard], tally_dir: str | None = None) -> Iterator[tuple[int, pa.Table]]:
         counts: Counter[str] = Counter(read=0)
         tables = self.stored_tables(shards, counts)
+        if not tally_dir:
+            files = [part.file for shard in shards for part in (shard, shard.partner) if part]
+            tables = unchanging(tables, {file: self._stamps[file] for file in files if file in self._stamps})
         # A stream yields rows as soon as it has them. An open cache costs memory for each of its tables.
         yield from enumerate(joined(tables, CACHED_TABLE_BYTES) if tally_dir else tables)
         if tally_dir:
@@ -226,7 +266,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
                 yield f"{key}_{number}", row
 
     def _download_and_prepare(self, dl_manager: Any, verification_mode: Any, **kwargs: Any) -> None:
-        self._counts: dict[str, dict[str, int]] = {}
+        self._counts = {}
         self.info.splits = None
         try:
             super()._download_and_prepare(dl_manager, verification_mode, **kwargs)
@@ -238,6 +278,9 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
         if not self.info.splits:
             raise self.no_rows()
         self.refuse_changed(self._versions)
+
+    def _save_info(self) -> None:
+        super()._save_info()
         ledger.write(self._output_dir, self._counts, self.notes, self.encoder)
 
     def _prepare_split(self, split_generator: SplitGenerator, num_proc: int | None = None, **kwargs: Any) -> None:
@@ -248,6 +291,7 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
             super()._prepare_split(split_generator, num_proc=jobs, **kwargs)
             rows = split_generator.split_info.num_examples
             self._counts[split_generator.name] = {"read": 0, "rows": rows} | ledger.sum_tallies(tally_dir)
+        self.check_counts(split_generator.name, self._counts[split_generator.name])
 
     def _prepare_split_single(self, *args: Any, **kwargs: Any) -> Iterator[Any]:
         try:
@@ -263,12 +307,12 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
 
     def _as_dataset(self, *args: Any, **kwargs: Any) -> Dataset:
         dataset = without_null_label(super()._as_dataset(*args, **kwargs))
-        dataset._info = BuildInfo(build=self._cached_build, **vars(dataset.info))
+        dataset._info = BuildInfo(build=self.build(streaming=False), **vars(dataset.info))
         return dataset
 
     def _as_streaming_dataset_single(self, splits_generator: SplitGenerator, **kwargs: Any) -> IterableDataset:
         stream = super()._as_streaming_dataset_single(splits_generator, **kwargs)
-        stream._info = BuildInfo(build=self._stream_build, **vars(stream.info))
+        stream._info = BuildInfo(build=self.build(streaming=True), **vars(stream.info))
         absent = self.absent_columns(splits_generator.name)
         return stream.remove_columns(absent) if absent else stream
 
@@ -280,14 +324,11 @@ class FileBuilder(ArrowBasedBuilder, GeneratorBasedBuilder):
             for table in self.tables(shard, Counter()):
                 yield shard, table
 
-    @property
-    def _cached_build(self) -> Build:
+    def build(self, *, streaming: bool) -> Build:
+        if streaming:
+            return Build(self.report(self._counts, self.notes), self.encoder and self.encoder.tokenizer)
         counts, notes, tokenizer = ledger.read(self._output_dir)
         return Build(self.report(counts, notes), tokenizer, self)
-
-    @property
-    def _stream_build(self) -> Build:
-        return Build(self.report({}, self.notes), self.encoder and self.encoder.tokenizer)
 
     def report(self, counts: dict[str, dict[str, int]], notes: list[str]) -> Report:
         """The stored counts under today's file names: the cache serves a file wherever it has moved."""

@@ -53,7 +53,9 @@ def _describe(value: Any, seen: set[int]) -> Iterator[object]:
     elif isinstance(value, ModuleType):
         yield from _describe_module(value, seen)
     elif callable(value) and "__wrapped__" in getattr(value, "__dict__", ()) and not inspect.isfunction(value):
-        yield from _describe(value.__wrapped__, seen)
+        yield from _describe(_own(vars(value)) | {"wrapped": value.__wrapped__}, seen)
+    elif isinstance(value, property | functools.cached_property):
+        yield from _describe(value.fget if isinstance(value, property) else value.func, seen)
     elif isinstance(value, FunctionType | type):
         yield value.__qualname__
         module = sys.modules.get(value.__module__)
@@ -87,10 +89,14 @@ def _source(module: ModuleType) -> bytes:
 def _insides(value: FunctionType | type) -> list[object]:
     if isinstance(value, type):
         members = {name: getattr(member, "__func__", member) for name, member in vars(value).items()}
-        own = {name: m for name, m in members.items() if inspect.isfunction(m) or not name.startswith("_")}
-        return [own, value.__bases__]
+        return [_own(members), value.__bases__]
     read = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-    return [value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value), read]
+    return [value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value), read, _own(vars(value))]
+
+
+def _own(members: Mapping[str, Any]) -> dict[str, Any]:
+    """The functions, and all other attributes but those that Python itself keeps."""
+    return {name: m for name, m in members.items() if inspect.isfunction(m) or not name.startswith(("__", "_abc_"))}
 
 
 def _closure(value: FunctionType | type) -> list[object]:

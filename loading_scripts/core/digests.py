@@ -2,12 +2,16 @@
 
 import os
 import time
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
+from loading_scripts.core.arrays import T
 from loading_scripts.core.atomic import replacing
+from loading_scripts.core.errors import FormatError
 from loading_scripts.core.files import DataFile
 
 SECOND = 10**9
@@ -39,14 +43,54 @@ def file_digest(file: DataFile, memo_dir: Path, *, trust_memo: bool = True) -> s
 
     if isinstance(file.fs, LocalFileSystem):
         _outwait_clock_tick(file.path)
-    hasher = xxhash.xxh3_128()
-    with file.fs.open(file.path, "rb") as stream:
-        while block := stream.read(1 << 20):
-            hasher.update(block)
+    with file.raw() as stream:
+        digest = digest_of(stream)
     if before and signature(file) == before:
         with replacing(memo) as draft:
-            draft.write_text(f"{before}\n{hasher.hexdigest()}")
+            draft.write_text(f"{before}\n{digest}")
+    return digest
+
+
+def digest_of(stream: IO[bytes]) -> str:
+    hasher = xxhash.xxh3_128()
+    while block := stream.read(1 << 20):
+        hasher.update(block)
     return hasher.hexdigest()
+
+
+def stamp(file: DataFile) -> str:
+    """What a write changes, as far as the file system tells. A change of owner or mode does not."""
+    file.fs.invalidate_cache(file.path)
+    info = {key.lower(): value for key, value in file.fs.info(file.path).items()}
+    if "mtime" in info:
+        info.pop("created", None)  # For a local file, that is its ctime.
+    return str([info.get(key) for key in ("size", "etag", "blob_id", "mtime", "last-modified", "created")])
+
+
+def unchanging(items: Iterable[T], stamps: Mapping[DataFile, str]) -> Iterator[T]:
+    """Items that are read from files, none of which is given out once a local file has changed.
+
+    A remote file is asked before the first item and after the last.
+    """
+
+    def check(*, remote: bool) -> None:
+        for file, before in stamps.items():
+            if (remote or isinstance(file.fs, LocalFileSystem)) and stamp(file) != before:
+                raise changed(file)
+
+    check(remote=True)
+    try:
+        for item in items:
+            check(remote=False)
+            yield item
+    except FormatError:
+        check(remote=True)  # The change is the cause of whatever looked wrong.
+        raise
+    check(remote=True)
+
+
+def changed(file: DataFile) -> FormatError:
+    return FormatError(f"{file.name} changed while it was being read. Load it again once it is whole.")
 
 
 def version(file: DataFile, memo_dir: Path) -> str:

@@ -12,6 +12,7 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from loading_scripts.core.errors import FormatError, printable, shown
+from loading_scripts.core.file_sets import each_once, refuse_gaps
 from loading_scripts.core.files import DataFile
 
 SPLITS = ("train", "validation", "test")
@@ -27,6 +28,7 @@ CLUTTER = re.compile(r"(readme|licen[sc]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(m
 
 Pattern = str | os.PathLike[str]
 DataFiles = Pattern | Sequence[Pattern] | Mapping[str, Pattern | Sequence[Pattern]]
+Splits = dict[str, list[DataFile]]
 
 
 @dataclass
@@ -38,9 +40,19 @@ class Finder:
     encoding: str | None = None
     storage_options: Mapping[str, Any] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
+    _named: set[DataFile] = field(default_factory=set)
+    """The files that the user named one by one."""
 
-    def find(self, data_files: DataFiles | None, data_dir: Pattern | None) -> dict[str, list[DataFile]]:
-        """The files of each split. With both arguments, `data_files` is relative to `data_dir`."""
+    def find(self, data_files: DataFiles | None, data_dir: Pattern | None, together: int = 1) -> Splits:
+        """The files of each split, each once. With both arguments, `data_files` is relative to `data_dir`."""
+        return self.checked(self._matching(data_files, data_dir), together)
+
+    def checked(self, splits: Splits, together: int = 1) -> Splits:
+        swept = (file for files in splits.values() for file in files if file not in self._named)
+        refuse_gaps(file for file in swept if file.suffix not in PAGE_SUFFIXES)
+        return each_once(splits, together)
+
+    def _matching(self, data_files: DataFiles | None, data_dir: Pattern | None) -> Splits:
         if data_files is None:
             if data_dir is None:
                 raise ValueError("There is nothing to load. Pass data_files= or data_dir=.")
@@ -69,14 +81,16 @@ class Finder:
                 url = os.path.join(data_dir, url)
             fs, path = self.locate(url)
             if fs.isfile(path):
-                matches = [self.file(fs, path)]
+                root, matches = path, [self.file(fs, path)]
+                self._named.update(matches)
             elif fs.isdir(path):
-                matches = self.below(fs, path)
-                if not one_split:
-                    _refuse_mixed_splits(path, matches)
+                root, matches = path, self.below(fs, path)
             else:
                 root = posixpath.dirname(re.split(r"[*?[]", path)[0])
-                matches = self._visible(fs, root, (match for match in fs.glob(path) if fs.isfile(match)))
+                paths = (match for match in fs.glob(path) if fs.isfile(match) or _dangles(fs, match))
+                matches = self._visible(fs, root, [path] if _dangles(fs, path) else paths)
+            if not one_split:
+                refuse_mixed_splits({file.name: posixpath.relpath(file.path, root) for file in matches})
             if not matches:
                 raise FileNotFoundError(f"No data file matches {_display(fs, path)}.")
             files += matches
@@ -136,22 +150,43 @@ class Finder:
 
     def _visible(self, fs: AbstractFileSystem, root: str, paths: Iterable[str]) -> list[DataFile]:
         pages = set(PAGE_SUFFIXES).intersection(self.suffixes or ())
-        return [
+        files = [
             file
             for file in (self.file(fs, path) for path in sorted(paths, key=_numeric_order))
             if not any(HIDDEN.match(part) for part in posixpath.relpath(file.path, root).split("/"))
             and (file.suffix in pages or not CLUTTER.fullmatch(posixpath.basename(file.path)))
         ]
+        for file in files:
+            if _dangles(fs, file.path) and (self.suffixes is None or file.suffix in ("", *self.suffixes)):
+                target = printable(os.readlink(file.path))
+                raise FormatError(
+                    f"{file.name} is a link to {target}, which does not exist. Restore that, or remove it."
+                )
+        return files
 
 
-def _walk(fs: AbstractFileSystem, root: str) -> Iterable[str]:
-    """Every file below `root`, through links too, without entering hidden folders."""
+def _dangles(fs: AbstractFileSystem, path: str) -> bool:
+    return isinstance(fs, LocalFileSystem) and os.path.islink(path) and not os.path.exists(path)
+
+
+def _walk(fs: AbstractFileSystem, root: str, above: tuple[str, ...] = ()) -> Iterable[str]:
+    """Every file below `root`, through links too, without entering hidden folders. `above` led here."""
+    if isinstance(fs, LocalFileSystem):
+        here = os.path.join(os.path.realpath(root), "")
+        if above and here == above[-1]:
+            return
+        if any(folder.startswith(here) for folder in above):
+            raise FormatError(
+                f"{_display(fs, root)} is a link to a folder above it, so files would be read again, or in the wrong "
+                "split. Remove the link, or name the files with data_files=."
+            )
+        above = (*above, here)
     for entry in fs.ls(root, detail=True):
         path = entry["name"].rstrip("/")
         if path == root.rstrip("/") or HIDDEN.match(posixpath.basename(path)):
             continue
         if entry["type"] == "directory" or (entry["type"] != "file" and fs.isdir(path)):
-            yield from _walk(fs, path)
+            yield from _walk(fs, path, above)
         else:
             yield path
 
@@ -201,11 +236,16 @@ def _choose(split: str, root: str, files: list[DataFile]) -> list[DataFile]:
     return files
 
 
-def _refuse_mixed_splits(root: str, files: list[DataFile]) -> None:
-    """Keep a folder's test files from slipping into train."""
-    examples = {split: file.name for file in files for split in _splits_named(root, file)}
-    if len(examples) > 1:
+def refuse_mixed_splits(paths: Mapping[str, str]) -> None:
+    """Keep test files from slipping into train. `paths` has each file's way from the folder or glob, by its name."""
+    examples: dict[str, str] = {}
+    for name, path in paths.items():
+        *folders, base = path.lower().split("/")
+        words = [] if base.removesuffix(".gz").endswith(PAGE_SUFFIXES) else re.findall(r"[^\W\d_]+", base)
+        in_folders = [SPLIT_WORDS[folder] for folder in folders if folder in SPLIT_WORDS]
+        examples |= dict.fromkeys(in_folders[:1] or [SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS], name)
+    if len(set(examples.values())) > 1:
         raise FormatError(
-            f"{' and '.join(examples.values())} look like different splits, but data_files= would put them "
-            'all in train. Pass the folder as data_dir=, or join them with data_files={"train": folder}.'
+            f"{' and '.join(examples.values())} look like different splits, but data_files= would put them all in "
+            'train. Pass their folder as data_dir=, name each split, or join them with data_files={"train": ...}.'
         )

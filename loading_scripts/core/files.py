@@ -3,11 +3,14 @@
 import gzip
 import io
 import posixpath
+import shutil
 import sys
+import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import IO, Any, TextIO, cast
 
@@ -52,12 +55,38 @@ class DataFile:
     @property
     def divisible(self) -> bool:
         """Whether a reader can start in the middle, after any line feed."""
-        return not self.gzipped and self.is_utf8
+        return not self.gzipped and self.is_utf8 and self.seekable
+
+    @cached_property
+    def seekable(self) -> bool:
+        """Not so on an HTTP server that gives no length, or no ranges."""
+        if not self.path.startswith(("http://", "https://")):
+            return True
+        with self.fs.open(self.path, "rb", cache_type="none") as raw:
+            try:
+                raw.seek(1)
+                raw.read(1)
+            except ValueError:
+                return False
+        return True
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def raw(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
+        """The file's bytes as they are stored. For a reader that must seek where it can't, they are fetched first."""
+        with ExitStack() as stack:
+            if self.seekable:
+                yield stack.enter_context(self.fs.open(self.path, "rb"))
+                return
+            stream: Any = io.BufferedReader(stack.enter_context(self.fs.open(self.path, "rb", block_size=0)))
+            if seekable:
+                shutil.copyfileobj(stream, stream := stack.enter_context(tempfile.TemporaryFile()))
+                stream.seek(0)
+            yield stream
+
+    @contextmanager
+    def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
         """The file's bytes, decompressed."""
-        with self.fs.open(self.path, "rb") as raw:
+        with self.raw(seekable=seekable) as raw:
             try:
                 yield cast(IO[bytes], gzip.GzipFile(fileobj=raw) if self.gzipped else raw)
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -71,7 +100,7 @@ class DataFile:
         return Shard(replace(self, encoding="latin-1")).text(newline="")
 
     def refuse_lfs_pointer(self) -> None:
-        with self.fs.open(self.path, "rb") as raw:
+        with self.raw() as raw:
             if raw.read(len(LFS_POINTER)) == LFS_POINTER:
                 raise FormatError(f"{self.name}:1: this is a Git LFS pointer, not data. Run `git lfs pull`.")
 

@@ -9,7 +9,7 @@ from datasets import Sequence as ListOf
 
 from loading_scripts.core.arrays import lists
 from loading_scripts.core.errors import FormatError, shown
-from loading_scripts.core.files import DataFile
+from loading_scripts.core.files import DataFile, Place
 from loading_scripts.core.label_scan import LabelScan
 from loading_scripts.core.labels import LabelMap, LabelRules
 from loading_scripts.core.readers import Records
@@ -26,9 +26,9 @@ class LabelColumns:
         self._unseen: dict[DataFile, tuple[list[str], list[str]]] = {}
         """For each training file, the label columns that none of its records has had, and those that it has."""
 
-    def add(self, records: Records, keys: Sequence[str]) -> None:
+    def add(self, records: Records, keys: Sequence[str], share: Sequence[bool] | None = None) -> None:
         for scan, key in zip(self._scans, keys, strict=True):
-            scan.add(records, key)
+            scan.add(records, key, share)
         if records.shard.split == "train":
             unseen, names = self._unseen.get(records.shard.file, (keys, records.names))
             self._unseen[records.shard.file] = [key for key in unseen if key not in records.columns], names
@@ -56,6 +56,7 @@ class LabelColumns:
         return self._maps[0].drops_nulls(split)
 
     def encode(self, records: Records, keys: Sequence[str]) -> pa.Array:
+        self._refuse_swallowed(records, keys)
         columns = [mapping.encode(records, key) for mapping, key in zip(self._maps, keys, strict=True)]
         if not self.is_vector:
             return columns[0]
@@ -67,5 +68,14 @@ class LabelColumns:
                 f"{records.place(row)}: {shown(keys[column])} has no value, but other label columns do. "
                 "Fill in all of a record's labels, or none."
             )
-        vectors = lists(matrix.ravel(), np.full(len(matrix), len(keys)))
-        return vectors.take(pa.array(np.arange(len(matrix)), mask=empty)) if empty.any() else vectors
+        return lists(matrix[~empty].ravel(), ~empty * len(keys), pa.array(empty))
+
+    def _refuse_swallowed(self, records: Records, keys: Sequence[str]) -> None:
+        for line, columns in records.signs.swallowed.items():
+            pairs = zip(self._maps, keys, strict=True)
+            if all(key in columns and mapping.knows_all(columns[key], records.decimal_comma) for mapping, key in pairs):
+                raise FormatError(
+                    f"{Place(records.shard, line)}: a quote opens here and swallows {len(columns[keys[0]])} lines, "
+                    'each of which is a whole row with a known label. If quotes are plain text, pass quoting="none". '
+                    'If this is one text with line breaks, pass quoting="csv".'
+                )

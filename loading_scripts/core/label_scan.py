@@ -1,17 +1,19 @@
 """Looks at the labels of all splits, and decides how to store them."""
 
-import re
-import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from loading_scripts.core import label_doubts
 from loading_scripts.core.errors import FormatError, listed, shown
-from loading_scripts.core.files import Place
-from loading_scripts.core.labels import Label, LabelMap, LabelRules, class_key
+from loading_scripts.core.file_ends import FileEnds, refuse_headers
+from loading_scripts.core.files import DataFile, Place
+from loading_scripts.core.label_doubts import clash
+from loading_scripts.core.labels import Label, LabelMap, LabelRules, class_key, parse_label
 from loading_scripts.core.limits import MAX_CLASSES
 from loading_scripts.core.readers import Records
-
-COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d.'\s]*,\d[\d,.]*\s*")
 
 
 @dataclass
@@ -21,33 +23,41 @@ class _Seen:
     labels: dict[Label, Place] = field(default_factory=dict)
     null: Place | None = None
     kinds: set[type] = field(default_factory=set)
+    counts: Counter[Label | None] = field(default_factory=Counter)
 
 
 class LabelScan:
-    """`add` every block of records, then `decide`. The outcome does not depend on their order."""
+    """`add` every block of records, each file's in order, then `decide`."""
 
     def __init__(self, rules: LabelRules) -> None:
         self.rules = rules
         self.splits: dict[str, _Seen] = defaultdict(_Seen)
         self.notes: list[str] = []
+        self.ends: dict[tuple[DataFile, str], FileEnds] = defaultdict(FileEnds)
+        self.declared: dict[DataFile, list[str]] = {}
+        """The class names that Parquet files bring along."""
 
-    def add(self, records: Records, key: str) -> None:
-        seen = self.splits[records.shard.split]
-        written, meanings = self.rules.read(records, key)
-        index = 0
-        for value, label in meanings.items():
-            if label in seen.labels or (label is None and seen.null):
+    def add(self, records: Records, key: str, share: Sequence[bool] | None = None) -> None:
+        """`share` marks the records that belong to the shard's split, if not all do."""
+        shard, block = records.shard, self.rules.read(records, key)
+        self.ends[shard.file, shard.split].add(records, key, block)
+        if key in records.classes:
+            self.declared[shard.file] = records.classes[key]
+        seen, rows = self.splits[shard.split], np.arange(len(records)) if share is None else np.flatnonzero(share)
+        counts, firsts = np.bincount(block.codes[rows]), np.full(len(block.meanings), len(records))
+        np.minimum.at(firsts, block.codes[rows], rows)
+        for label, count, first in zip(block.meanings, counts.tolist(), firsts.tolist(), strict=False):
+            if not count:
                 continue
-            # One example of each kind is all that regression needs, and keeps the scan's memory flat.
-            enough = len(seen.labels) > (1 if self._is_regression() else MAX_CLASSES)
-            if enough and type(label) in seen.kinds:
-                continue
-            index = written.index(value, index)
             if label is None:
-                seen.null = records.place(index)
-            else:
-                seen.labels[label] = records.place(index)
+                seen.null = seen.null or records.place(first)
+            elif label not in seen.labels:
+                # One example of each kind is all that regression needs, and keeps the scan's memory flat.
+                if type(label) in seen.kinds and len(seen.labels) > (1 if self._is_regression() else MAX_CLASSES):
+                    continue
+                seen.labels[label] = records.place(first)
                 seen.kinds.add(type(label))
+            seen.counts[label] += count
 
     def has_label(self, split: str) -> bool:
         """Whether the split is known not to be wholly unlabelled."""
@@ -61,10 +71,15 @@ class LabelScan:
             if not self.has_label(split) and not (seen.labels and minus_one_is_a_label)
         )
         labels: dict[Label, Place] = {}
+        counts: Counter[Label | None] = Counter()
         for split, seen in self.splits.items():
             if split not in unlabelled:
+                counts += seen.counts
                 labels |= {label: place for label, place in seen.labels.items() if label not in labels}
-        mapping = LabelMap(self.rules, self.rules.names or self._classes(labels), unlabelled)
+        if not self.rules.names:
+            self._check_ends(counts)
+        classes = self.rules.names or self._declared_classes(labels) or self._classes(labels, counts)
+        mapping = LabelMap(self.rules, classes, unlabelled)
         for split, seen in self.splits.items():
             if seen.null and mapping.refuses_nulls(split):
                 raise self.rules.null_error(seen.null, split)
@@ -85,15 +100,39 @@ class LabelScan:
     def _is_regression(self) -> bool:
         if self.rules.names or self.rules.kind:
             return self.rules.kind == "float"
-        return any(float in seen.kinds for seen in self.splits.values())
+        return not self.declared and any(float in seen.kinds for seen in self.splits.values())
 
-    def _classes(self, labels: dict[Label, Place]) -> list[Label] | None:
-        words = [label for label in labels if isinstance(label, str)]
+    def _check_ends(self, counts: Counter[Label | None]) -> None:
+        refuse_headers(list(self.ends.values()), counts)
+        for ends in self.ends.values():
+            ends.refuse_totals()
+            if not self._is_regression() and (ends.last[-1].label is not None or self.rules.unlabelled == "error"):
+                ends.refuse_cut(counts)
+
+    def _declared_classes(self, labels: dict[Label, Place]) -> list[str] | None:
+        """The names of the first file that names all labels, in its order. Training files come first."""
+        training = {file for file, split in self.ends if split == "train"}
+        for file in sorted(self.declared, key=lambda file: file not in training) if self.rules.kind != "float" else ():
+            names = [
+                name for name in self.declared[file] if class_key(parse_label(name)) not in self.rules.missing_keys
+            ]
+            ids = LabelMap(self.rules, names).ids
+            if len(ids) < len(names):
+                raise FormatError(f"{file.name}: two of its classes, {listed(names)}, mean the same label. Rename one.")
+            if all(class_key(label) in ids for label in labels):
+                return list(names)
+        return None
+
+    def _classes(self, labels: dict[Label, Place], counts: Counter[Label | None]) -> list[Label] | None:
+        words = {label: place for label, place in labels.items() if isinstance(label, str)}
         numbers = sorted(label for label in labels if not isinstance(label, str))
+        if self.rules.kind is None and not self._is_regression() and len(labels) <= MAX_CLASSES:
+            label_doubts.refuse_class_per_row(labels, counts.total() - counts[None])
+            label_doubts.refuse_lists(labels)
         if words and numbers:
-            raise _clash(
+            raise clash(
                 labels,
-                (numbers[0], words[0]),
+                (numbers[0], next(iter(words))),
                 "mix a number and a word. Fix one, name it in missing_label=, or list all in label_names=.",
             )
         if self._is_regression():
@@ -104,9 +143,9 @@ class LabelScan:
                 'the limit for classes. Check label_key=, or pass label_type="float".'
             )
         if words:
-            return self._word_classes(words, labels)
+            return self._word_classes(dict(words.items()))
         if -1 in labels and 0 in labels:
-            raise _clash(
+            raise clash(
                 labels,
                 (-1, 0),
                 f"leave open whether -1 is a class or means no label. Pass label_names={shown(numbers)} "
@@ -116,19 +155,12 @@ class LabelScan:
             return list(numbers)
         return self._ids_as_written(list(map(int, numbers)), labels)
 
-    def _word_classes(self, words: list[str], labels: dict[Label, Place]) -> list[Label]:
-        spellings: dict[str, str] = {}
-        for word in words:
-            other = spellings.setdefault(_spelling(word), word)
-            if other != word:
-                how = "differ only in case, spacing, a full stop or Unicode form"
-                raise _clash(labels, (other, word), f"{how}. Write them the same way, or list all in label_names=.")
-        if self.rules.kind is None and all(map(COMMA_NUMBER.fullmatch, words)):
-            raise FormatError(
-                f"{labels[words[0]]}: the label {shown(words[0])} may be a number with a decimal comma. "
-                'Pass label_type="float" if it is, or label_type="class".'
-            )
-        return [*sorted(word.strip() for word in spellings.values())]
+    def _word_classes(self, words: dict[Label, Place]) -> list[Label]:
+        label_doubts.refuse_placeholders(words)
+        label_doubts.refuse_near_twins(words)
+        if self.rules.kind is None:
+            label_doubts.refuse_decimal_commas(words)
+        return [*sorted(str(word).strip() for word in words)]
 
     def _ids_as_written(self, numbers: list[int], labels: dict[Label, Place]) -> list[Label]:
         fix = f"Pass label_names={shown(numbers, 120)} to number the classes from 0"
@@ -140,14 +172,3 @@ class LabelScan:
         if unused := numbers[-1] + 1 - len(numbers):
             self.notes.append(f"{unused:,} of the class ids 0 to {numbers[-1]} are unused. {fix}.")
         return list(range(numbers[-1] + 1))
-
-
-def _spelling(word: str) -> str:
-    """A label without what a slip of the hand changes."""
-    letters = "".join(filter(str.isprintable, "".join(unicodedata.normalize("NFKC", word).split()))).casefold()
-    return letters.removesuffix(".") if letters[-2:-1].isalpha() else letters
-
-
-def _clash(labels: dict[Label, Place], pair: tuple[Label, Label], problem: str) -> FormatError:
-    first, second = pair
-    return FormatError(f"The labels {shown(first)} ({labels[first]}) and {shown(second)} ({labels[second]}) {problem}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ Label = int | float | str
 """A whole number, a fraction, or a word as it was written."""
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+THOUSANDS = re.compile(r"0\d+")
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -35,6 +36,34 @@ def parse_label(value: object, decimal_comma: bool = False) -> Label | None:
         return text
     number = float(digits)
     return int(Decimal(digits)) if number.is_integer() and number else number or 0
+
+
+class BlockLabels(NamedTuple):
+    """A block's distinct labels, in order of appearance."""
+
+    written: list[Any]
+    meanings: list[Label | None]
+    codes: np.ndarray
+    """Which of them each record has."""
+
+
+def _distinct(records: Records, key: str) -> tuple[list[Any], np.ndarray]:
+    column = records.columns.get(key)
+    if isinstance(column, pa.StringArray | pa.IntegerArray):
+        encoded = column.dictionary_encode("encode")
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    values = records.values(key)
+    kinds = set(map(type, values))
+    if kinds & {list, dict, bytes}:
+        index = next(i for i, value in enumerate(values) if isinstance(value, list | dict | bytes))
+        raise FormatError(
+            f"{records.place(index)}: the label is {shown(values[index])}, not one number or word. "
+            f'To reach into an object, use a dotted key such as label_key="{key}.name".'
+        )
+    if bool in kinds:  # As a key, `True` would be the same as 1.
+        values = [str(value) if isinstance(value, bool) else value for value in values]
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return list(codes), np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
 
 
 @dataclass(frozen=True)
@@ -57,22 +86,17 @@ class LabelRules:
         if self.kind == "float":
             raise ValueError('label_names names classes, so it cannot go with label_type="float".')
 
-    def read(self, records: Records, key: str) -> tuple[list[Any], dict[Any, Label | None]]:
-        """A block's labels as written, and the meaning of each distinct one, in order of appearance."""
-        written = records.values(key)
-        kinds = set(map(type, written))
-        if kinds & {list, dict, bytes}:
-            index = next(i for i, value in enumerate(written) if isinstance(value, list | dict | bytes))
-            raise FormatError(
-                f"{records.place(index)}: the label is {shown(written[index])}, not one number or word. "
-                f'To reach into an object, use a dotted key such as label_key="{key}.name".'
-            )
-        if bool in kinds:  # As a key, `True` would be the same as 1.
-            written = [str(value) if isinstance(value, bool) else value for value in written]
-        comma = records.decimal_comma or self.kind == "float"
-        missing = class_key(parse_label(self.missing, comma))
-        meanings = {value: parse_label(value, comma) for value in dict.fromkeys(written)}
-        return written, {value: None if class_key(label) == missing else label for value, label in meanings.items()}
+    @cached_property
+    def missing_keys(self) -> set[Label | None]:
+        values = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
+        return {class_key(parse_label(value, comma)) for value in values for comma in (False, True)}
+
+    def read(self, records: Records, key: str) -> BlockLabels:
+        written, codes = _distinct(records, key)
+        if names := records.classes.get(key):
+            written = [None if value in (None, -1) else names[value] for value in written]
+        meanings = [parse_label(value, records.decimal_comma or self.kind == "float") for value in written]
+        return BlockLabels(written, [None if class_key(m) in self.missing_keys else m for m in meanings], codes)
 
     def null_error(self, place: Place, split: str) -> FormatError:
         return FormatError(
@@ -118,17 +142,24 @@ class LabelMap:
         split = records.shard.split
         if split in self.unlabelled_splits:
             return pa.nulls(len(records), arrow_type)
-        written, meanings = self.rules.read(records, key)
-        stored: dict[Any, int | float | None] = {}
-        for value, label in meanings.items():
+        written, meanings, codes = self.rules.read(records, key)
+        stored: list[int | float | None] = []
+        for code, label in enumerate(meanings):
             if label is None and self.refuses_nulls(split):
-                raise self.rules.null_error(records.place(written.index(value)), split)
+                raise self.rules.null_error(records.place(int(np.argmax(codes == code))), split)
             try:
-                stored[value] = None if label is None else self._store(label)
+                stored.append(None if label is None else self._store(label))
             except ValueError as problem:
-                place = records.place(written.index(value))
-                raise FormatError(f"{place}: the label {shown(value)} {problem}") from None
-        return pa.array(list(map(stored.__getitem__, written)), arrow_type)
+                place = records.place(int(np.argmax(codes == code)))
+                raise FormatError(f"{place}: the label {shown(written[code])} {problem}") from None
+        return pa.array(stored, arrow_type).take(codes)
+
+    def knows_all(self, cells: list[str], decimal_comma: bool) -> bool:
+        """Whether the cells are labels, written alike. The end of `1,000` or of `yes, no` in a text is none."""
+        if len({cell.startswith(" ") for cell in cells}) > 1 or any(map(THOUSANDS.fullmatch, cells)):
+            return False
+        labels = [class_key(parse_label(cell, decimal_comma)) for cell in cells]
+        return all(isinstance(label, int | float) if self.classes is None else label in self.ids for label in labels)
 
     def _store(self, label: Label) -> int | float:
         if self.classes is None:

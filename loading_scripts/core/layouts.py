@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -20,7 +21,7 @@ def paired_files(
 ) -> dict[str, list[DataFile]]:
     """Each split's input file, then its output file. They lie in `subfolder`, or in `data_dir` itself."""
     if data_files is not None or data_dir is None:
-        found = finder.find(data_files, data_dir)
+        found = finder.find(data_files, data_dir, together=2)
         for split, files in found.items():
             names = [posixpath.basename(file.name).lower() for file in files]
             swapped = any("output" in name and "input" not in name for name in names[::2])
@@ -47,7 +48,7 @@ def paired_files(
         found |= {split: [file for _, file in named]} if named else {}
     if not found:
         raise FileNotFoundError(f"{finder.file(fs, root).name} has no {subfolder}/<split>_input.csv.")
-    return found
+    return finder.checked(found, together=2)
 
 
 class Partition(NamedTuple):
@@ -78,7 +79,12 @@ def partitions(finder: Finder, data_files: DataFiles | None, data_dir: Pattern |
                 finder.left_out.append(file.name)
     if not found:
         raise FileNotFoundError("No file lies in a folder like topic=<topic>/label=<train|valid|test>.")
-    return sorted(found, key=lambda partition: partition.topic)
+    places: dict[str, list[DataFile]] = defaultdict(list)
+    for partition in found:
+        places[partition.split].append(partition.file)
+    topics = {partition.file: partition.topic for partition in found}
+    once = [Partition(topics[file], split, file) for split, files in finder.checked(places).items() for file in files]
+    return sorted(once, key=lambda partition: partition.topic)
 
 
 def topic_name(folder_value: str) -> str:

@@ -1,4 +1,4 @@
-"""The files that a build keeps beside its Arrow data: its counts, notes, file sizes and tokenizer."""
+"""The files that a build keeps beside its Arrow data: its counts, notes, tokenizer, and a digest of each file."""
 
 import json
 import shutil
@@ -6,9 +6,11 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
-from datasets.config import DATASET_INFO_FILENAME
 from datasets.utils._filelock import FileLock
 
+from loading_scripts.core.atomic import replacing
+from loading_scripts.core.digests import digest_of, local_signature
+from loading_scripts.core.seals import sealed, unsealed
 from loading_scripts.text.encoder import Encoder
 from loading_scripts.text.tokenizers import save_exactly
 
@@ -37,23 +39,40 @@ def sum_tallies(folder: str) -> dict[str, int]:
 def write(folder: str, counts: Counts, notes: list[str], encoder: Encoder | None) -> None:
     if encoder:
         save_exactly(encoder.tokenizer, Path(folder, TOKENIZER))
-    sizes = {str(path.relative_to(folder)): path.stat().st_size for path in Path(folder).rglob("*") if path.is_file()}
-    Path(folder, RECORD).write_text(json.dumps({"counts": counts, "notes": notes, "sizes": sizes}))
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
+    files = {str(path.relative_to(folder)): [local_signature(path), _digest(path)] for path in paths}
+    Path(folder, RECORD).write_bytes(sealed({"counts": counts, "notes": notes, "files": files}))
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return digest_of(stream)
 
 
 def clear_unless_whole(folder: str) -> None:
-    """Remove what a killed build left, and a finished one of which a file has since been cut or deleted."""
+    """Remove what a killed build left, and a finished one of which a file has since been changed or deleted."""
     Path(folder).parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}_builder.lock"):  # The one that `datasets` builds under.
         shutil.rmtree(f"{folder}.incomplete", ignore_errors=True)
-        try:
-            json.loads(Path(folder, DATASET_INFO_FILENAME).read_bytes())
-            sizes = json.loads(Path(folder, RECORD).read_bytes())["sizes"]
-            whole = all(Path(folder, name).stat().st_size == size for name, size in sizes.items())
-        except (FileNotFoundError, ValueError):
-            whole = False
-        if not whole:
+        if not _is_whole(Path(folder)):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_whole(folder: Path) -> bool:
+    """Only a file whose size or times have changed is read. So a cache that was copied is checked once, and kept."""
+    try:
+        record = unsealed((folder / RECORD).read_bytes())
+        now = {name: local_signature(folder / name) for name in record["files"]}
+    except (FileNotFoundError, ValueError):
+        return False
+    touched = {name: digest for name, (before, digest) in record["files"].items() if now[name] != before}
+    if any(_digest(folder / name) != digest for name, digest in touched.items()):
+        return False
+    if touched:
+        record["files"] |= {name: [now[name], digest] for name, digest in touched.items()}
+        with replacing(folder / RECORD) as draft:
+            draft.write_bytes(sealed(record))
+    return True
 
 
 def read(folder: str) -> tuple[Counts, list[str], Path | None]:

@@ -5,6 +5,11 @@ LARGEST_RECORD = 64 << 20
 
 TOO_LARGE = f"larger than the limit of {LARGEST_RECORD >> 20} MiB"
 
+LARGEST_HEADER = 1 << 20
+
+LARGEST_TOKENIZED = 2 << 20
+"""Characters of one text that are tokenized to find the `max_length` tokens that stay. Each takes about 100 bytes."""
+
 DEEPEST_JSON = 200
 
 DEEPEST_KEPT = 32

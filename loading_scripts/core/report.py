@@ -10,6 +10,7 @@ from loading_scripts.core.errors import printable
 
 SKIPPED = "skipped: "
 """In a build's counts, this marks the error message of a record that was left out for it."""
+TOKENS, UNKNOWN = "tokens of text", "unknown tokens"
 
 
 @dataclass
@@ -22,6 +23,8 @@ class SplitReport:
     cut or left out, such as `truncated`. Empty for a stream, which has not been read yet."""
     skipped: list[str] = field(default_factory=list)
     """The error of each page that `bad_pages="skip"` left out."""
+    unknown_share: float | None = None
+    """How many of the texts' tokens are the unknown token. For a stream, those at its start."""
 
     @classmethod
     def of(cls, files: list[str], counts: dict[str, int]) -> "SplitReport":
@@ -29,7 +32,8 @@ class SplitReport:
         plain = {key: count for key, count in counts.items() if not key.startswith(SKIPPED)}
         if skipped:
             plain["left out as bad"] = plain.get("left out as bad", 0) + len(skipped)
-        return cls(files, plain, skipped)
+        unknown, tokens = plain.pop(UNKNOWN, 0), plain.pop(TOKENS, 0)
+        return cls(files, plain, skipped, unknown / tokens if tokens else None)
 
     @property
     def losses(self) -> dict[str, int]:
@@ -50,6 +54,7 @@ class Report:
         lines = [f"{self.format}({', '.join(f'{name}={value!r}' for name, value in self.options.items())})"]
         for name, split in self.splits.items():
             counts = ", ".join(f"{count:,} {what}" for what, count in split.counts.items()) or "streamed"
+            counts += f", {split.unknown_share:.2%} unknown tokens" if split.unknown_share else ""
             lines.append(f"{name}: {counts}, from {_some(split.files)}")
         return "\n".join(map(printable, [*lines, *self.remarks()]))
 

@@ -16,6 +16,7 @@ from loading_scripts.pages.outline import TEXT, Outline
 from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row, to_table
 from loading_scripts.pages.tags import PageIds
 from loading_scripts.text.encoder import Encoder
+from loading_scripts.text.unknown_tokens import count_unknown
 
 TEXT_PER_BLOCK = 1 << 19
 CONTEXT = 8
@@ -40,7 +41,9 @@ class RowMaker:
             blocks = (zip(*block, strict=True) for block in batched(pages, _size, TEXT_PER_BLOCK))
             jobs = ((sources, outlines, thread.submit(self._tokenized, outlines)) for sources, outlines in blocks)
             for sources, outlines, tokens in _one_ahead(jobs):
-                by_page = list(self._rows(outlines, *tokens.result()))
+                ids, lengths = tokens.result()
+                count_unknown(counts, self.encoder.tokenizer, ids)
+                by_page = list(self._rows(outlines, ids, lengths))
                 counts["left out for having no visible text"] += by_page.count(None)
                 if rows := list(filter(None, by_page)):
                     table = to_table(rows, self.max_node_len, self.max_layers)

@@ -5,7 +5,7 @@ import json
 import pickle
 import tempfile
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 from tokenizers import AddedToken
 from tokenizers import Tokenizer as Backend
@@ -20,10 +21,13 @@ from tokenizers.models import Unigram
 
 from loading_scripts.core.arrays import flat, lists, runs, starts
 from loading_scripts.text.byte_tokenizer import encode_bytes, is_byte_tokenizer
+from loading_scripts.text.long_texts import shortened
 from loading_scripts.text.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
 from loading_scripts.text.words import Words
 
-TEXTS_PER_CALL = 2048
+AUTO = "auto"
+USUAL_LENGTH = 512
+TEXTS_PER_CALL, BYTES_PER_CALL = 2048, 1 << 20
 """The tokenizer holds about 100 bytes a token until a call's results are dropped."""
 LONG_TEXTS_PER_CALL = 256
 
@@ -89,14 +93,15 @@ class Encoder:
         max_length: int | None = None,
         add_special_tokens: bool = True,
     ) -> Encoded:
+        if max_length is not None:
+            texts, pairs = shortened(texts, pairs, max_length, self._count, self.tokenizer.truncation_side)
         if pairs is None and self._direct:
             return self._truncated(*self._direct(texts), max_length)
         # Flat arrays, as a surviving list per text would keep the garbage collector busy.
         ids, types, lengths, truncated = array("i"), array("b"), [], 0
         with_types = self.has_token_types and add_special_tokens
         encode = self._with_backend if self._backend else self._with_tokenizer
-        for start in range(0, len(texts), TEXTS_PER_CALL):
-            part = slice(start, start + TEXTS_PER_CALL)
+        for part in _calls(texts, pairs):
             inputs = texts[part].to_pylist()
             if pairs is not None:
                 inputs = list(zip(inputs, pairs[part].to_pylist(), strict=True))
@@ -109,6 +114,9 @@ class Encoder:
             truncated += cut
         token_types = lists(np.frombuffer(types, np.int8), lengths) if with_types else None
         return Encoded(lists(np.frombuffer(ids, np.int32), lengths), token_types, truncated)
+
+    def _count(self, text: str) -> int:
+        return len(self.encode(pa.array([text]), add_special_tokens=False).input_ids.values)
 
     def encode_parts(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The flat ids and the lengths of the parts of texts. A NUL begins each part, which may go on in the next text.
@@ -196,6 +204,22 @@ class Encoder:
             pieces = [(f"\0\uffff{piece}" if piece in special else piece, score) for piece, score in model["vocab"]]
             backend.model = Unigram(pieces, model["unk_id"], model["byte_fallback"])
         return backend
+
+
+def row_limit(max_length: int | str | None, encoder: Encoder | None) -> Any:
+    """A format's `max_length`, with its default settled."""
+    if max_length != AUTO:
+        return max_length
+    return int(min(encoder.tokenizer.model_max_length, USUAL_LENGTH)) if encoder else USUAL_LENGTH
+
+
+def _calls(texts: pa.StringArray, pairs: pa.StringArray | None) -> Iterator[slice]:
+    """Runs of texts that the tokenizer can take at once."""
+    ends = np.cumsum(sum(pc.binary_length(part).to_numpy() for part in (texts, pairs) if part is not None))
+    start = 0
+    while start < len(texts):
+        fitting = int(ends.searchsorted(BYTES_PER_CALL + (ends[start - 1] if start else 0)))
+        yield slice(start, start := min(max(fitting, start + 1), start + TEXTS_PER_CALL))
 
 
 def _private_copy(tokenizer: Tokenizer) -> Tokenizer:

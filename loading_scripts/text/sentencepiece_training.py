@@ -29,6 +29,7 @@ def ensure_model(
     """Train the model if it does not exist, reading `texts` only then. It is written whole or not at all."""
     path = Path(where).expanduser().absolute()
     if not path.exists() and vocab_size:
+        Path(config.HF_DATASETS_CACHE).mkdir(parents=True, exist_ok=True)
         with FileLock(Path(config.HF_DATASETS_CACHE, f"sentencepiece-{xxhash.xxh3_64_hexdigest(bytes(path))}.lock")):
             if not path.exists():
                 model = _train(texts, vocab_size, model_type or "bpe")

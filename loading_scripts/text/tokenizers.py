@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,7 +31,14 @@ def load_tokenizer(spec: TokenizerSpec) -> Tokenizer:
         return byte_tokenizer()
     if is_sentencepiece_path(spec):
         return SentencePieceTokenizer(os.path.expanduser(spec))
+    if not _may_exist(spec):
+        raise FileNotFoundError(f"There is no tokenizer at {spec}. Check the path, or pass a name on the Hub.")
     return AutoTokenizer.from_pretrained(os.path.expanduser(spec), trust_remote_code=False)
+
+
+def _may_exist(path: str | os.PathLike[str]) -> bool:
+    """A `Path` such as `team/model` may also be a name on the Hub."""
+    return os.path.exists(os.path.expanduser(path)) or bool(re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", os.fspath(path)))
 
 
 def is_sentencepiece_path(spec: TokenizerSpec) -> bool:

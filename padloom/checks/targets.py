@@ -77,8 +77,9 @@ def _alike(first: Any, second: Any) -> bool:
 def leaking_examples(trial: Trial) -> Iterator[Problem]:
     """For packed rows, whether or not Trainer lets their positions through, and for a collator that packs."""
     batch = trial.try_without(()) or trial.try_without(trial.dropped)
-    if not isinstance(batch, Mapping) or not _alike(positions := batch.get("position_ids"), batch.get("labels")):
+    if not isinstance(batch, Mapping) or not _alike(batch.get("position_ids"), batch.get("labels")):
         return
+    positions = batch["position_ids"]
     real = batch.get("attention_mask", torch.ones_like(positions))
     if not _alike(real, positions) or not ((positions[:, 1:] == 0) & (real[:, :-1] * real[:, 1:] > 0)).any():
         return

@@ -49,6 +49,7 @@ def demo(
 
 
 License = Annotated[str | None, typer.Option(help="For the dataset card, such as cc-by-4.0.")]
+Replace = Annotated[bool, typer.Option("--replace", help="Go ahead although other splits or data are there.")]
 
 
 def inspect(
@@ -72,6 +73,7 @@ def build(
     source: Source,
     output: Annotated[str, typer.Option(help="The folder or fsspec URL to write to.")],
     license: License = None,
+    replace: Replace = False,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to build on.")] = None,
     shard_megabytes: Annotated[float, typer.Option(min=0.001, help="Input for each task of a cluster.")] = 256,
 ) -> None:
@@ -85,11 +87,12 @@ def build(
             options: dict[str, Any] = source.arguments | {
                 "shard_bytes": int(shard_megabytes * 2**20),
                 "license": license,
+                "replace": replace,
             }
             report = cluster.build(source.format, output=output, scheduler=scheduler, **options)
         else:
             dataset = padloom.load_dataset(source.format, **source.arguments)
-            padloom.export(dataset, output, license=license)
+            padloom.export(dataset, output, license=license, replace=replace)
             report = padloom.report(dataset)
     typer.echo(report)
 
@@ -106,10 +109,12 @@ def publish(
     repo_id: Annotated[str, typer.Argument(help="Such as team/reviews.")],
     public: Annotated[bool, typer.Option("--public", help="Let everyone see it. By default it is private.")] = False,
     license: License = None,
+    replace: Replace = False,
 ) -> None:
-    """Send an export to the Hugging Face Hub, in one commit."""
+    """Send an export to the Hugging Face Hub."""
     with _plain_errors(Exception):  # The client's network errors share no other base.
-        typer.echo(f"Published {padloom.publish(folder, repo_id, private=not public, license=license)}")
+        repo_id = padloom.publish(folder, repo_id, private=not public, license=license, replace=replace)
+    typer.echo(f"Published {repo_id}")
 
 
 @contextmanager

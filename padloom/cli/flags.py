@@ -82,7 +82,7 @@ def _files(
     num_proc: Annotated[int | None, _flag("Processes that build the cache.", min=1)] = None,
 ) -> dict[str, Any]:
     """The flags that all formats have. `data_files` comes back by split, with `None` for no split."""
-    from loading_scripts.core.discovery import SPLIT_WORDS
+    from loading_scripts.core.discovery import SPLIT_WORDS, refuse_mixed_splits
 
     if more_files and not data_files:
         raise typer.BadParameter(f"{more_files[0]!r} needs a flag before it.", param_hint="--data-files")
@@ -95,6 +95,11 @@ def _files(
         by_split.setdefault(split if named else None, []).append(path if named else text)
     if None in by_split and len(by_split) > 1:
         raise typer.BadParameter("name the split of every file, or of none.", param_hint="--data-files")
+    try:  # The shell has made a list of any glob.
+        refuse_mixed_splits({path: "/".join(path.split("/")[-2:]) for path in by_split.get(None, ())})
+    except ValueError:
+        message = "these files look like different splits. Name the split of each, as in train=FILE."
+        raise typer.BadParameter(message, param_hint="--data-files") from None
     return {
         "name": name,
         "data_dir": data_dir,
@@ -115,7 +120,7 @@ def _option_flags(config: Any) -> Iterator[inspect.Parameter]:
     for field in (field for field in fields(config) if field.name in config.option_names()):
         kinds = typing.get_args(hints[field.name]) or (hints[field.name],)
         is_list = typing.get_origin(kinds[0]) is list
-        kind = list[str] if is_list else int if kinds[0] is int else str
+        kind = list[str] if is_list else kinds[0] if kinds[0] in (int, float) else str
         text = texts[field.name] + (" Repeat the flag for each." if is_list else "")
         yield parameter(field.name, kind, help=text, show_default=field.default is not None and str(field.default))
         if field.default is not None and type(None) in kinds:

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
-from loading_scripts.core.errors import printable
+from loading_scripts.core.errors import listed, printable
 from padloom.sharing.record import RECORD, TOKENIZER, Record, stamped_folder
 
 CARD = "README.md"
@@ -15,6 +17,9 @@ BEGIN, END = "<!-- padloom rewrites this card from here -->", "<!-- to here. Add
 METADATA = re.compile(r"\s*---\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 OWN_TEXT = re.compile(rf"^{re.escape(BEGIN)}$.*?^{re.escape(END)}$", re.DOTALL | re.MULTILINE)
 MOST_NAMES = 200
+LONGEST_FACT = 500
+LARGEST_FEATURES = 50_000
+"""Characters. The Hub refuses a big card, and `datasets` finds the features in the Parquet files too."""
 
 
 @dataclass
@@ -41,17 +46,52 @@ class Card:
         info = self.metadata.get("dataset_info")
         return stamped_folder(info.get("description")) if isinstance(info, dict) else None
 
+    @property
+    def users_metadata(self) -> dict[str, Any]:
+        return {key: value for key, value in self.metadata.items() if key not in ("configs", "dataset_info")}
+
+    @property
+    def users_text(self) -> tuple[str, str]:
+        """What stands above and below padloom's part."""
+        above, *below = OWN_TEXT.split(self.text, maxsplit=1)
+        return (above, below[0]) if below else (f"{above.rstrip()}\n\n", "\n")
+
+    def refuse_losing_splits(self, splits: Collection[str], where: str) -> None:
+        before = self.metadata["dataset_info"].get("splits", ()) if self.folder else ()
+        if lost := [split["name"] for split in before if split["name"] not in splits]:
+            raise ValueError(
+                f"{where} holds {listed(lost)}, which a version with only {listed(splits)} would delete. Pass all "
+                "splits in one dict, or replace=True (--replace) to delete them."
+            )
+
+    def dumps(self) -> bytes:
+        return f"---\n{yaml.safe_dump(self.metadata, sort_keys=False)}---\n{self.text}".encode()
+
     def rewritten(self, record: Record, source: str, license: str | None) -> bytes:
         """The card for a new version, with all that others have added to this one. `source` is what to load."""
-        files = [{"split": split, "path": f"{record.folder}/{split}-*.parquet"} for split in record.splits]
+        files = [{"split": split, "path": _patterns(record, split)} for split in record.splits]
         splits = [{"name": name, "num_examples": s.rows, "num_bytes": s.bytes} for name, s in record.splits.items()]
         metadata = {"tags": ["padloom"]} | self.metadata | ({"license": license} if license else {})
         metadata["configs"] = [{"config_name": "default", "data_files": files}]
-        metadata["dataset_info"] = {"description": record.stamp, "features": record.features, "splits": splits}
-        own = f"{BEGIN}\n{_text(record, source, metadata.get('license'))}{END}"
-        text, found = OWN_TEXT.subn(lambda _: own, self.text, count=1)
-        text = text if found else f"{text.rstrip()}\n\n{own}\n"
-        return f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---\n{text}".encode()
+        features = {"features": record.features} if len(_literal(record.features)) <= LARGEST_FEATURES else {}
+        metadata["dataset_info"] = {"description": record.stamp, **features, "splits": splits}
+        above, below = self.users_text
+        return Card(metadata, f"{above}{BEGIN}\n{_text(record, source, metadata.get('license'))}{END}{below}").dumps()
+
+
+def folder_named_in(data: bytes | None) -> str | None:
+    """The current version's folder, if a card is that of an export."""
+    match = METADATA.match((data or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+    with suppress(yaml.YAMLError):
+        metadata = yaml.safe_load(match[1]) if match and "Made with padloom" in match[1] else None
+        return Card(metadata).folder if isinstance(metadata, dict) else None
+    return None
+
+
+def _patterns(record: Record, split: str) -> str | list[str]:
+    first, rest = f"{record.folder}/{split}-*.parquet", f"{record.folder}/{split}-*/{split}-*.parquet"
+    in_subfolder = {"/" in name for name in record.shards(split)}
+    return [first, rest] if len(in_subfolder) > 1 else rest if True in in_subfolder else first
 
 
 def _text(record: Record, source: str, license: object) -> str:
@@ -60,10 +100,10 @@ def _text(record: Record, source: str, license: object) -> str:
         f"| `{name}` | {split.rows:,} | {split.shortest} | {split.total_length / split.rows:.1f} | {split.longest} |\n"
         for name, split in record.splits.items()
     ]
-    facts = [f"{name} = {_literal(value)}" for name, value in report.options.items() if value is not None]
+    facts = [f"{name} = {_brief(value)}" for name, value in report.options.items() if value is not None]
     facts += [f"{name}: {count:,} {what}" for name, s in report.splits.items() for what, count in s.losses.items()]
     classes = [
-        f"{column} {rank} = {_literal(name)}"
+        f"{column} {rank} = {_brief(name)}"
         for column, names in record.class_names.items()
         for rank, name in enumerate(names[:MOST_NAMES])
     ]
@@ -94,6 +134,11 @@ def _usage(record: Record, source: str) -> list[str]:
         lines.append(f"collator = {name}({', '.join(arguments)})" + (f"  # {where}" if arguments else ""))
         lines.append(f"batch = collator([ds[{_literal(next(iter(record.splits)))}][0]])")
     return lines
+
+
+def _brief(value: object) -> str:
+    text = _literal(value)
+    return text if len(text) <= LONGEST_FACT else f"{text[:LONGEST_FACT]}..."
 
 
 def _literal(value: object) -> str:

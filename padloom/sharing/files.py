@@ -18,17 +18,19 @@ from loading_scripts.core.arrays import joined
 from loading_scripts.text.tokenizers import Tokenizer, save_exactly
 from padloom.builds import build_of, tokenizer_of
 from padloom.lengths import row_lengths, tables_of
-from padloom.sharing.record import DATA, RECORD, TOKENIZER, Figures, Record
+from padloom.sharing.blocks import digests_of
+from padloom.sharing.record import DATA, TOKENIZER, Figures, Record
 
 ROW_GROUP_BYTES = 16 << 20
 SHARD_BYTES = 500 << 20
+SHARDS_PER_FOLDER = 1000
 PRIVATE_SETTING = re.compile(r".*(_file|_path|_dir|_folder)|token|use_auth_token|proxies|is_local|local_files_only")
 
 
 def write_version(dataset: Any, folder: Path) -> Record:
-    """Fill an empty folder. The record's `folder` is a digest of it all, so no cache takes it for an older one."""
+    """Fill an empty folder with all but the record, whose `folder` is a digest: no cache takes it for an older one."""
     build = build_of(dataset)
-    splits = dict(dataset) if isinstance(dataset, Mapping) else {_split_name(dataset): dataset}
+    splits = splits_of(dataset)
     features = _common_features(splits)
     figures: dict[str, Figures] = {}
     for name, split in splits.items():
@@ -46,14 +48,13 @@ def write_version(dataset: Any, folder: Path) -> Record:
 
     record = Record.of(build.report, features, figures)
     record.files = files_in(folder)
-    hasher = xxhash.xxh3_64(record.dumps())
-    for name in record.files:
-        with (folder / name).open("rb") as stream:
-            while block := stream.read(1 << 20):
-                hasher.update(block)
-    record.folder = f"{DATA}/{hasher.hexdigest()}"
-    (folder / RECORD).write_bytes(record.dumps())
+    record.digests = {name: digests_of(folder / name) for name in record.files}
+    record.folder = f"{DATA}/{xxhash.xxh3_64_hexdigest(record.dumps())}"
     return record
+
+
+def splits_of(dataset: Any) -> dict[str, Any]:
+    return dict(dataset) if isinstance(dataset, Mapping) else {_split_name(dataset): dataset}
 
 
 def files_in(folder: Path) -> list[str]:
@@ -61,11 +62,24 @@ def files_in(folder: Path) -> list[str]:
 
 
 def shard_name(split: str, number: int) -> str:
-    return f"{split}-{number:07}.parquet"
+    """A folder on the Hub holds 10,000 files, so later shards go into subfolders."""
+    subfolder = f"{split}-{number // SHARDS_PER_FOLDER:04}/" if number >= SHARDS_PER_FOLDER else ""
+    return f"{subfolder}{split}-{number:07}.parquet"
 
 
 def parquet_writer(path: Path, features: Features) -> pq.ParquetWriter:
-    return pq.ParquetWriter(path, features.arrow_schema, write_page_checksum=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    info = json.loads(features.arrow_schema.metadata[b"huggingface"], object_hook=_as_sequence)
+    schema = features.arrow_schema.with_metadata({"huggingface": json.dumps(info)})
+    return pq.ParquetWriter(path, schema, write_page_checksum=True)
+
+
+def _as_sequence(feature: dict[str, Any]) -> Any:
+    """A `List` as every release of `datasets` reads it."""
+    if feature.get("_type") != "List":
+        return feature
+    of_records = isinstance(feature["feature"], dict) and "_type" not in feature["feature"]
+    return [feature["feature"]] if of_records else feature | {"_type": "Sequence"}
 
 
 def write_rows(tables: Iterable[pa.Table], features: Features, writer: pq.ParquetWriter) -> Figures:

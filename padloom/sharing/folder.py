@@ -1,9 +1,12 @@
 """Exports to a folder, local or remote."""
 
 import os
+import posixpath
+import re
+import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +16,23 @@ from fsspec.implementations.local import LocalFileSystem
 
 from loading_scripts.core.atomic import replacing
 from loading_scripts.core.discovery import Finder, Pattern
+from loading_scripts.core.errors import FormatError
+from loading_scripts.core.files import DataFile
 from padloom.sharing.card import CARD, Card
-from padloom.sharing.files import write_version
-from padloom.sharing.record import RECORD, TOKENIZER, Record
+from padloom.sharing.files import splits_of, write_version
+from padloom.sharing.locks import locked
+from padloom.sharing.record import DATA, RECORD, Record
+
+DRAFT = re.compile(r"\.padloom-(\w{8}|[0-9a-f]{32})")
 
 
 def export(
-    dataset: Any, folder: Pattern, *, license: str | None = None, storage_options: Mapping[str, Any] | None = None
+    dataset: Any,
+    folder: Pattern,
+    *,
+    license: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    replace: bool = False,
 ) -> None:
     """Write Parquet shards, the tokenizer and a dataset card, which plain `datasets.load_dataset(folder)` loads.
 
@@ -30,14 +43,18 @@ def export(
         folder: A path or an fsspec URL.
         license: For the card, such as `"cc-by-4.0"`.
         storage_options: For the URL's file system.
+        replace: Go ahead although the earlier export has other splits, which are deleted with it.
     """
     place = Folder.at(folder, storage_options)
-    place.card()  # A refusal should come before the work.
-    with place.drafts() as drafts:
-        record = write_version(dataset, drafts)
-        for name in (*record.files, RECORD):
-            place.take(drafts / name, f"{record.folder}/{name}")
-    place.switch_to(record, license)
+    place.card_to_replace(splits_of(dataset), replace)  # A refusal should come before the work.
+    with place.lock() if place.is_local else nullcontext():
+        place.clear_drafts()
+        with place.drafts() as drafts:
+            record = write_version(dataset, drafts)
+            place.card_to_replace(record.splits, replace)
+            for name in record.files:
+                place.take(drafts / name, f"{record.folder}/{name}")
+        place.switch_to(record, license, replace)
 
 
 @dataclass
@@ -55,6 +72,18 @@ class Folder:
     @property
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
+
+    def file(self, path: str) -> DataFile:
+        return Finder().file(self.fs, f"{self.root}/{path}")
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.fs, f"{self.root}/.padloom.lock")
+
+    def clear_drafts(self) -> None:
+        """Remove what killed exports left. A local one holds the lock for as long as it has a draft."""
+        for path in Path(self.root).iterdir() if self.is_local else ():
+            if DRAFT.fullmatch(path.name):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def read(self, path: str) -> bytes | None:
         with suppress(FileNotFoundError):
@@ -90,16 +119,36 @@ class Folder:
 
     def record(self, version: str | None) -> Record | None:
         data = version and self.read(f"{version}/{RECORD}")
-        return Record.loads(data) if data else None
+        return Record.loads(data, self.file(f"{version}/{RECORD}").name) if data else None
 
-    def switch_to(self, record: Record, license: str | None) -> None:
-        """Write the card for a version whose files are all there, and remove the version before it."""
+    def card_to_replace(self, splits: Collection[str], replace: bool) -> Card:
         card = self.card()
-        old = self.record(card.folder)
-        self.write(CARD, card.rewritten(record, "path/to/this/folder", license))
-        for path in set(old.paths if old else ()) - set(record.paths):
+        if not replace:
+            card.refuse_losing_splits(splits, self.file("").name)
+        return card
+
+    def switch_to(self, record: Record, license: str | None, replace: bool) -> None:
+        """Write the record and the card of a version whose other files are there, and remove the version before."""
+        with self.lock():
+            self.fs.invalidate_cache()
+            card = self.card_to_replace(record.splits, replace)
+            if not {f"{self.root}/{path}" for path in record.paths[:-1]} <= set(self.fs.find(f"{self.root}/{DATA}")):
+                raise OSError(f"Another export to {self.file('').name} removed files of this one. Export again.")
+            try:
+                old = self.record(card.folder)
+            except FormatError:  # A new export is the cure for a damaged one, though it can't tell what to remove.
+                old = None
+            self.write(record.paths[-1], record.dumps())
+            self.write(CARD, card.rewritten(record, "path/to/this/folder", license))
+            self._remove(set(old.paths if old else ()) - set(record.paths))
+
+    def _remove(self, paths: set[str]) -> None:
+        if paths and not self.is_local:  # In few requests.
             with suppress(FileNotFoundError):
-                self.fs.rm_file(f"{self.root}/{path}")
-        for path in (f"{old.folder}/{TOKENIZER}", old.folder) if old and self.is_local else ():
+                self.fs.rm([f"{self.root}/{path}" for path in paths])
+            return
+        for path in paths:
+            Path(self.root, path).unlink(missing_ok=True)
+        for folder in sorted(set(map(posixpath.dirname, paths)), reverse=True):
             with suppress(OSError):  # It stays if anything is left in it.
-                os.rmdir(f"{self.root}/{path}")
+                os.rmdir(f"{self.root}/{folder}")

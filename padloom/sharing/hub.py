@@ -1,39 +1,68 @@
-"""Publishes an export to the Hugging Face Hub, in one commit."""
+"""Publishes an export to the Hugging Face Hub: its files first, and last the card that makes them current."""
 
 import os
+import posixpath
+import re
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.utils import parse_ratelimit_headers
 
+from loading_scripts.core.errors import listed
+from padloom.sharing.blocks import damaged, digests_of
 from padloom.sharing.card import CARD, Card
 from padloom.sharing.folder import Folder, export
-from padloom.sharing.record import RECORD, Record
+from padloom.sharing.licences import check_licence
+from padloom.sharing.merging import as_sent, merged
+from padloom.sharing.record import DATA, RECORD, Record
 
 T = TypeVar("T")
 WAITS = (1, 4, 16, 60)
-"""Seconds between tries, if the Hub asks for a pause without saying how long."""
+"""Seconds between tries, if the Hub doesn't say how long to wait."""
+LONGEST_WAIT = 301
+"""The Hub counts requests in windows of 300 seconds."""
+FILES_PER_COMMIT = 50
+FILES_PER_FOLDER = 10_000
+SENT_CARD = f"{DATA}/sent-card.md"
+"""The user's part of the local card as it was last published, which tells who has changed what since."""
+DATA_FILE = re.compile(
+    r"(?!(.*/)?(\.|__|dataset_infos?\.json|config\.json))"
+    r"(.*\.(csv|tsv|jsonl?|ndjson|parquet|arrow|zip|tar)|.*(data/|train|test|valid).*\.txt)(\.(gz|zst|bz2|xz))?",
+    re.IGNORECASE,
+)
 
 
 def publish(
-    dataset: Any, repo_id: str, *, private: bool = True, license: str | None = None, token: str | None = None
+    dataset: Any,
+    repo_id: str,
+    *,
+    private: bool = True,
+    license: str | None = None,
+    token: str | None = None,
+    replace: bool = False,
 ) -> str:
     """Send what `export` writes to a dataset repository, and return its id.
 
-    The version before stays whole until the one commit replaces it. Files that padloom didn't write are kept.
+    The version before stays whole until the last commit replaces it. Files that padloom didn't write are kept.
 
     Args:
         dataset: A split or a dict of splits from `padloom.load_dataset`, or the folder of an export.
         repo_id: Such as `"team/reviews"`. The repository is made if it does not exist.
         private: Unless this is `False`, a new repository is private and a public one is refused.
-        license: For the card, such as `"cc-by-4.0"`.
+        license: One of the Hub's licence ids, such as `"cc-by-4.0"`.
         token: By default, that of `hf auth login`.
+        replace: Go ahead although the repository has other splits, which go, or data files, which no longer load.
     """
-    api = HfApi(token=token)
+    if license:
+        check_licence(license)
     with tempfile.TemporaryDirectory() as scratch:
         if not isinstance(dataset, str | os.PathLike):
             export(dataset, scratch)
@@ -42,45 +71,103 @@ def publish(
         card = folder.card()
         if not folder.is_local or (record := folder.record(card.folder)) is None:
             raise FileNotFoundError(f"{dataset} is not a local export. Write one with padloom.export.")
-        license, public = license or card.metadata.get("license"), private is False
-        return _patiently(lambda: _commit(api, repo_id, public, folder, record, license))
+        if not license and card.metadata.get("license"):
+            check_licence(card.metadata["license"])
+        _check_files(folder, record)
+        upload = Upload(HfApi(token=token), repo_id, private is False, replace, license, folder, card, record)
+        return upload.run()
 
 
-def _commit(api: HfApi, repo_id: str, public: bool, folder: Folder, record: Record, license: str | None) -> str:
-    repo_id = api.create_repo(repo_id, repo_type="dataset", private=not public, exist_ok=True).repo_id
-    info = api.dataset_info(repo_id)
-    if not info.private and not public:
-        raise ValueError(f"{repo_id} is public. To publish there for all to see, pass private=False (--public).")
-    present = set(api.list_repo_files(repo_id, repo_type="dataset", revision=info.sha))
+def _check_files(folder: Folder, record: Record) -> None:
+    if max(Counter(map(posixpath.dirname, record.paths)).values()) > FILES_PER_FOLDER:
+        raise ValueError(
+            f"The Hub takes {FILES_PER_FOLDER:,} files in a folder, and this export has more. Export anew."
+        )
+    for name, digests in record.digests.items():
+        if digests_of(Path(folder.root, record.folder, name)) != digests:
+            raise damaged(folder.file(f"{record.folder}/{name}").name)
 
-    def read(path: str) -> bytes | None:
-        if path not in present:
-            return None
-        return Path(api.hf_hub_download(repo_id, path, repo_type="dataset", revision=info.sha)).read_bytes()
 
-    card = Card.parse(read(CARD), repo_id)
-    old = Record.loads(data).paths if (data := read(f"{card.folder}/{RECORD}")) else []
-    operations: list[Any] = [
-        *(CommitOperationAdd(path, f"{folder.root}/{path}") for path in record.paths),
-        CommitOperationAdd(CARD, card.rewritten(record, repo_id, license)),
-        *(CommitOperationDelete(path) for path in present.intersection(old).difference(record.paths)),
-    ]
-    # With its parent named, the commit fails if someone else has changed the card meanwhile.
-    api.create_commit(
-        repo_id, operations, commit_message="Publish with padloom", repo_type="dataset", parent_commit=info.sha
-    )
-    return repo_id
+@dataclass
+class Upload:
+    api: HfApi
+    repo_id: str
+    public: bool
+    replace: bool
+    license: str | None
+    folder: Folder
+    card: Card
+    record: Record
+
+    def run(self) -> str:
+        create = partial(
+            self.api.create_repo, self.repo_id, repo_type="dataset", private=not self.public, exist_ok=True
+        )
+        self.repo_id = _patiently(create).repo_id
+        paths = self.record.paths
+        *earlier, last = (paths[start : start + FILES_PER_COMMIT] for start in range(0, len(paths), FILES_PER_COMMIT))
+        if earlier:
+            _patiently(self._switch)  # A refusal should come before the work.
+        for group in earlier:
+            _patiently(partial(self._commit, group, "Add files of the next version"))
+        _patiently(lambda: self._commit(last, "Publish with padloom", *self._switch()))
+        return self.repo_id
+
+    def _commit(self, paths: list[str], message: str, more: Any = (), parent: str | None = None) -> None:
+        operations = [*(CommitOperationAdd(path, f"{self.folder.root}/{path}") for path in paths), *more]
+        self.api.create_commit(
+            self.repo_id, operations, commit_message=message, repo_type="dataset", parent_commit=parent
+        )
+
+    def _switch(self) -> tuple[list[Any], str | None]:
+        """What makes the new version current, and the commit that it builds on. It fails if that is not the last."""
+        info = self.api.dataset_info(self.repo_id)
+        if not info.private and not self.public:
+            raise ValueError(
+                f"{self.repo_id} is public. To publish there for all to see, pass private=False (--public)."
+            )
+        present = set(self.api.list_repo_files(self.repo_id, repo_type="dataset", revision=info.sha))
+
+        def read(path: str) -> bytes | None:
+            if path not in present:
+                return None
+            return Path(
+                self.api.hf_hub_download(self.repo_id, path, repo_type="dataset", revision=info.sha)
+            ).read_bytes()
+
+        theirs, sent = (Card.parse(read(path), self.repo_id) for path in (CARD, SENT_CARD))
+        if not self.replace:
+            theirs.refuse_losing_splits(self.record.splits, self.repo_id)
+            if not theirs.folder and (hidden := sorted(filter(DATA_FILE.fullmatch, present))):
+                raise ValueError(
+                    f"{self.repo_id} has data files, {listed(hidden, 3)}, which would no longer load behind padloom's "
+                    "card. Choose another repository, or pass replace=True (--replace)."
+                )
+        card = merged(sent, self.card, theirs, ["license"] if self.license else [])
+        operations: list[Any] = [
+            CommitOperationAdd(SENT_CARD, as_sent(sent, self.card).dumps()),
+            CommitOperationAdd(CARD, card.rewritten(self.record, self.repo_id, self.license)),
+        ]
+        if theirs.folder != self.record.folder and (data := read(f"{theirs.folder}/{RECORD}")):
+            old = present.intersection(Record.loads(data, f"{self.repo_id}/{theirs.folder}/{RECORD}").paths)
+            only_ours = old == {path for path in present if path.startswith(f"{theirs.folder}/")}
+            gone = [f"{theirs.folder}/"] if only_ours and len(old) > FILES_PER_COMMIT - 2 else sorted(old)
+            operations += map(CommitOperationDelete, gone)
+        return operations, info.sha
 
 
 def _patiently(call: Callable[[], T]) -> T:
+    """Try again after a 429, a 5xx or another's commit. One that failed may have landed, so each try looks afresh."""
     for wait in WAITS:
         try:
             return call()
         except HfHubHTTPError as error:
-            if error.response.status_code != 429:
+            status, headers = error.response.status_code, error.response.headers
+            if status == 429 and (limit := parse_ratelimit_headers(headers)):
+                wait = limit.reset_in_seconds + 1
+            elif (asked := headers.get("Retry-After", "")).isdigit():
+                wait = int(asked)
+            if (status not in (412, 429) and status < 500) or wait > LONGEST_WAIT:
                 raise
-            asked = error.response.headers.get("Retry-After", "")
-            if asked.isdigit() and int(asked) > 5 * WAITS[-1]:
-                raise
-            time.sleep(int(asked) if asked.isdigit() else wait)
+            time.sleep(wait)
     return call()

@@ -9,10 +9,12 @@ from typing import Any
 from datasets import ClassLabel, Features
 
 from loading_scripts.core.report import Report, SplitReport
+from loading_scripts.core.seals import sealed, unsealed
 from padloom.lengths import UNITS, length_column
 from padloom.pairing import collator_plan
+from padloom.sharing.blocks import damaged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, TOKENIZER = "record.json", "tokenizer"
 DATA = "__data__"
 """`datasets` looks into a folder of such a name only if a card tells it to. So a part never passes for the whole."""
@@ -49,6 +51,8 @@ class Record:
     """What padloom wrote into `folder`, and so may delete."""
     folder: str = ""
     format_version: int = FORMAT_VERSION
+    digests: dict[str, list[str]] = field(default_factory=dict)
+    """For each of `files`, those of its blocks. Format version 1 has none."""
 
     @classmethod
     def of(cls, report: Report, features: Features, splits: dict[str, Figures]) -> "Record":
@@ -59,16 +63,20 @@ class Record:
         )
 
     @classmethod
-    def loads(cls, data: bytes) -> "Record":
-        record = cls(**json.loads(data))
-        record.splits = {name: Figures(**figures) for name, figures in record.splits.items()}  # type: ignore[arg-type]
+    def loads(cls, data: bytes, name: str) -> "Record":
+        try:
+            content = json.loads(data)
+            content = content if content["format_version"] == 1 and "seal" not in content else unsealed(data)
+            record = cls(**content | {"splits": {key: Figures(**value) for key, value in content["splits"].items()}})
+        except (ValueError, TypeError, KeyError):
+            raise damaged(name) from None
         paths = [f"{record.folder}/{name}" for name in record.files]
         if not STAMP.fullmatch(record.stamp) or any(posixpath.normpath(path) != path for path in paths):
             raise ValueError(f"{RECORD} names files outside its export. Export the dataset again, to a new folder.")
         return record
 
     def dumps(self) -> bytes:
-        return json.dumps(asdict(self), indent=1).encode()
+        return sealed(asdict(self))
 
     @property
     def stamp(self) -> str:
@@ -78,6 +86,19 @@ class Record:
     @property
     def paths(self) -> list[str]:
         return [f"{self.folder}/{name}" for name in (*self.files, RECORD)]
+
+    def shards(self, split: str) -> list[str]:
+        """A split's Parquet files, in order."""
+        names = [name for name in self.files if re.fullmatch(rf"(.*/)?{split}-\d+\.parquet", name)]
+        return sorted(names, key=posixpath.basename)
+
+    def absent_columns(self, split: str) -> list[str]:
+        """Splits must share their columns, so one without labels was stored with a `label` of nulls."""
+        has_label = any(feature["name"] == "label" for feature in self.features)
+        return ["label"] if has_label and split in self.splits and not self.splits[split].labelled else []
+
+    def load_features(self) -> Features:
+        return Features._from_yaml_list(self.features)
 
     def load_report(self) -> Report:
         splits = {name: SplitReport(**split) for name, split in self.report["splits"].items()}
@@ -106,7 +127,7 @@ def _readable_by_3_6(yaml: Any) -> Any:
 def _without_paths(report: Report) -> Report:
     """A path, and even a tokenizer's name, may hold the user's name."""
     splits = {
-        name: SplitReport([posixpath.basename(file) for file in split.files], split.counts)
+        name: replace(split, files=[posixpath.basename(file) for file in split.files], skipped=[])
         for name, split in report.splits.items()
     }
     tokenizer = report.options.get("tokenizer")

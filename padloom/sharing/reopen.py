@@ -1,50 +1,116 @@
-"""Gives a dataset that `datasets` has loaded from an export what it had when it was exported."""
+"""Finds the export in a folder, at a URL or on the Hub, and reads its files."""
 
+import io
 import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
 import xxhash
-from huggingface_hub import hf_hub_download
+from huggingface_hub import HfFileSystem, hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 
 from loading_scripts.core.atomic import replacing
-from loading_scripts.core.report import Build, BuildInfo
+from loading_scripts.core.errors import FormatError
+from loading_scripts.core.files import DataFile
+from loading_scripts.core.report import Build
+from padloom.sharing.blocks import Checked, block_digests, damaged
+from padloom.sharing.card import CARD, folder_named_in
 from padloom.sharing.folder import Folder
-from padloom.sharing.record import RECORD, TOKENIZER, Record, stamped_folder
+from padloom.sharing.record import RECORD, TOKENIZER, Record
+
+HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
 
 
-def reopened(loaded: Any, source: str, options: dict[str, Any]) -> Any:
-    """With its report and tokenizer, and without a `label` that was only added for the export."""
-    if isinstance(loaded, list):
-        return [reopened(split, source, options) for split in loaded]
-    if isinstance(loaded, dict):
-        return type(loaded)({name: reopened(split, source, options) for name, split in loaded.items()})
-    if (version := stamped_folder(loaded.info.description)) is None:
-        return loaded
+@dataclass
+class Stored:
+    """The current version of an export."""
 
-    # A copy in the cache outlives the next export to that place, and serves offline.
+    place: Folder
+    version: str
+    cache: Path
+    download: dict[str, Any] | None = None
+    """For a cached load from the Hub: the arguments of its client's download, which is faster than reading there."""
+
+    @cached_property
+    def record(self) -> Record:
+        with suppress(FileNotFoundError, FormatError):
+            return Record.loads((self._kept / RECORD).read_bytes(), RECORD)
+        return Record.loads(self._keep(RECORD), self.file(RECORD).name)
+
+    @cached_property
+    def build(self) -> Build:
+        names = [name for name in self.record.files if name.startswith(f"{TOKENIZER}/")]
+        for name in names:
+            is_kept = (self._kept / name).exists() and self._is_whole(name, (self._kept / name).read_bytes())
+            if not is_kept and not self._is_whole(name, self._keep(name)):
+                raise damaged(self.file(name).name)
+        return Build(self.record.load_report(), self._kept / TOKENIZER if names else None)
+
+    def file(self, name: str) -> DataFile:
+        return self.place.file(f"{self.version}/{name}")
+
+    def tables(self, file: DataFile) -> Iterator[pa.Table]:
+        """The rows of a shard. Format version 1 has only the checksums of Parquet's pages."""
+        name = file.path.removeprefix(f"{self.place.root}/{self.version}/")
+        with self._open(name) as stream:
+            checked = Checked(stream, self.record.digests[name], file.name) if self.record.digests else stream
+            try:
+                parquet = pq.ParquetFile(checked, pre_buffer=False, page_checksum_verification=True)
+                yield from map(parquet.read_row_group, range(parquet.num_row_groups))
+            except (pa.ArrowException, OSError) as error:
+                if type(error) is not OSError and not isinstance(error, pa.ArrowException):
+                    raise  # The network's.
+                raise damaged(file.name) from error
+
+    @property
+    def _kept(self) -> Path:
+        """A copy of the small files outlives the next export to that place, and serves offline."""
+        return self.cache / "padloom-exports" / xxhash.xxh3_64_hexdigest(os.fsencode(self.file("").name))
+
+    def _keep(self, name: str) -> bytes:
+        with self._open(name) as stream, replacing(self._kept / name) as draft:
+            draft.write_bytes(data := stream.read())
+        return data
+
+    def _is_whole(self, name: str, data: bytes) -> bool:
+        return not self.record.digests or block_digests(io.BytesIO(data)) == self.record.digests[name]
+
+    @contextmanager
+    def _open(self, name: str) -> Iterator[IO[bytes]]:
+        if self.download is None:
+            with self.file(name).open(seekable=True) as stream:
+                yield stream
+        else:
+            with open(hf_hub_download(filename=f"{self.version}/{name}", **self.download), "rb") as stream:
+                yield stream
+
+
+def find_export(source: str, options: Mapping[str, Any], *, streaming: bool, forced: bool) -> Stored | None:
+    """The export at `source`, or `None` if it is anything else."""
+    download: dict[str, Any] | None = None
+    if os.path.isdir(os.path.expanduser(source)) or "://" in source:
+        token = {"hf": {"token": options["token"]}} if options.get("token") else {}
+        place = Folder.at(source, token | (options.get("storage_options") or {}))
+        card = place.read(CARD)
+    elif HUB_ID.fullmatch(source):
+        download = {"repo_id": source, "repo_type": "dataset", "token": options.get("token"), "force_download": forced}
+        try:
+            path = Path(hf_hub_download(filename=CARD, revision=options.get("revision"), **download))
+        except (OSError, ValueError, EntryNotFoundError):
+            return None  # `datasets` says what is wrong, or finds data that has no card.
+        card, download["revision"] = path.read_bytes(), path.parent.name
+        place = Folder(HfFileSystem(token=options.get("token")), f"datasets/{source}@{path.parent.name}")
+    else:
+        return None
+    if (version := folder_named_in(card)) is None:
+        return None
     cache = Path(options.get("cache_dir") or datasets.config.HF_DATASETS_CACHE).expanduser().absolute()
-    kept = cache / "padloom-exports" / xxhash.xxh3_64_hexdigest(os.fsencode(f"{source}/{version}"))
-
-    def fetch(name: str) -> Path:
-        if not (kept / name).exists():
-            with replacing(kept / name) as draft:
-                draft.write_bytes(_read(source, f"{version}/{name}", options))
-        return kept / name
-
-    record = Record.loads(fetch(RECORD).read_bytes())
-    tokenizer = [fetch(name) for name in record.files if name.startswith(f"{TOKENIZER}/")]
-    build = Build(record.load_report(), kept / TOKENIZER if tokenizer else None)
-    loaded._info = BuildInfo(build=build, **vars(loaded.info))
-    figures = record.splits.get(str(loaded.split))
-    unlabelled = figures and not figures.labelled and "label" in (loaded.column_names or ())
-    return loaded.remove_columns("label") if unlabelled else loaded
-
-
-def _read(source: str, path: str, options: dict[str, Any]) -> bytes:
-    if os.path.isdir(source) or "://" in source:
-        folder = Folder.at(source, options.get("storage_options"))
-        return folder.fs.cat_file(f"{folder.root}/{path}")
-    settings: dict[str, Any] = {name: options.get(name) for name in ("revision", "token")}
-    return Path(hf_hub_download(source, path, repo_type="dataset", **settings)).read_bytes()
+    return Stored(place, version, cache, None if streaming else download)

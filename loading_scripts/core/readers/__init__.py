@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from loading_scripts.core.files import DataFile, Shard
 from loading_scripts.core.readers.delimited import DelimitedReader
-from loading_scripts.core.readers.dialect import DelimitedOptions, find_dialect
+from loading_scripts.core.readers.dialect import DelimitedOptions
 from loading_scripts.core.readers.json_files import JsonArrayReader, JsonLinesReader
+from loading_scripts.core.readers.lines import LineReader
 from loading_scripts.core.readers.parquet import ParquetReader
 from loading_scripts.core.readers.records import Reader, Records
+from loading_scripts.core.readers.sniffing import find_dialect
 
 __all__ = ["SUFFIXES", "DelimitedOptions", "Reader", "Records", "open_reader"]
 
@@ -27,4 +29,7 @@ def open_reader(file: DataFile, keys: Sequence[str], options: DelimitedOptions) 
             return JsonArrayReader()
         if file.suffix in JSON_SUFFIXES or head.startswith('{"'):
             return JsonLinesReader()
-    return DelimitedReader(find_dialect(file, keys, options))
+    dialect = find_dialect(file, keys, options)
+    if len(dialect.names) == 1 and dialect.quoting == "none":
+        return LineReader(dialect.names[0], dialect.preamble if dialect.has_header else 0)
+    return DelimitedReader(dialect, options, keys[0])

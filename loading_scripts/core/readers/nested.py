@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from loading_scripts.core.files import Place, Shard
-from loading_scripts.core.readers.records import Records, matches, twice
+from loading_scripts.core.readers.records import Records, Signs, matches, twice
 
 ABSENT: Any = object()
 
@@ -19,15 +19,15 @@ class Twice:
 def from_dicts(
     shard: Shard, numbers: Sequence[int], dicts: Sequence[dict[str, Any]], keys: Sequence[str], unit: str
 ) -> Records:
-    records = Records(shard, numbers, {}, _paths(dicts[0]), unit)
+    columns = {}
     for key in keys:
         values = [record[key] if key in record else _look_up(record, key) for record in dicts]
         kinds = list(map(type, values))
         if Twice in kinds:
             raise twice(Place(shard, numbers[kinds.index(Twice)], unit), key)
         if (absent := kinds.count(object)) < len(values):
-            records.columns[key] = [None if value is ABSENT else value for value in values] if absent else values
-    return records
+            columns[key] = [None if value is ABSENT else value for value in values] if absent else values
+    return Records(shard, numbers, columns, _paths(dicts[0]), unit, signs=Signs(last_values=list(dicts[-1].values())))
 
 
 def depth_of(values: list[Any]) -> int:

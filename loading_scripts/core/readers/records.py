@@ -1,8 +1,8 @@
 """A block of records, column by column, and what all readers have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -15,18 +15,35 @@ MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, Over
 
 
 @dataclass
+class Signs:
+    """What a reader saw of a block that only the labels can judge."""
+
+    may_be_header: bool = False
+    """The first record is the first line of a file that was read without a header."""
+    last_values: Sequence[object] = ()
+    """All cells of the last record."""
+    ends_in: str | None = None
+    """The column in which the file ends, if it ends without a line break."""
+    swallowed: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    """For each record whose lines would all be rows but for its quotes: its line, and those rows' columns."""
+
+
+@dataclass
 class Records:
     """Records as they were written: CSV cells are strings, and JSON and Parquet keep their types."""
 
     shard: Shard
     numbers: Sequence[int]
     """The line on which each record starts, or its rank in a file that is not made of lines."""
-    columns: dict[str, list[Any] | pa.StringArray]
-    """The wanted columns that any of these records has. Strings may be in Arrow already."""
+    columns: Mapping[str, list[Any] | pa.Array]
+    """The wanted columns that any of these records has. They may be in Arrow already."""
     names: list[str]
     """The columns of the first record, for messages."""
     unit: str = "line"
     decimal_comma: bool = False
+    classes: Mapping[str, list[str]] = field(default_factory=dict)
+    """For a column of class ids, the names that the file gives them."""
+    signs: Signs = field(default_factory=Signs)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -43,8 +60,10 @@ class Records:
         """A column in which every record must hold a string. `option` is the option that names it."""
         if key not in self.columns:
             raise missing_column(self.place(0), key, option, self.names)
-        if not isinstance(values := self.columns[key], list):
-            return values
+        column = self.columns[key]
+        if not isinstance(column, list) and column.type in (pa.string(), pa.large_string()) and not column.null_count:
+            return column.cast(pa.string())
+        values = self.values(key)
         if set(map(type, values)) - {str}:
             index = next(index for index, value in enumerate(values) if not isinstance(value, str))
             found = "null or missing" if values[index] is None else f"{shown(values[index])}, not text"

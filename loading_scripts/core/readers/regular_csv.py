@@ -14,19 +14,23 @@ from pyarrow import csv
 from loading_scripts.core.readers.dialect import Dialect
 
 
-def regular_table(text: str, dialect: Dialect, wanted: Sequence[int]) -> pa.Table | None:
-    """The `wanted` columns, each named by its place, or `None` if the block needs a closer look."""
-    if not dialect.delim.isascii() or text.startswith("\ufeff"):
+def regular_table(text: str, dialect: Dialect, wanted: Sequence[int], spare: Sequence[int]) -> pa.Table | None:
+    """The `wanted` columns, each named by its place, or `None` if the block needs a closer look.
+
+    The `spare` columns must be empty.
+    """
+    if not dialect.delim.isascii() or text.startswith("\ufeff") or (dialect.quoting == "backslash" and "\\" in text):
         return None
     data = (text if text.endswith("\n") else text + "\n").encode()
     codes = np.frombuffer(data, np.uint8)
     if b"\r" in data and (codes[np.flatnonzero(codes == ord("\r")) + 1] != ord("\n")).any():
         return None
-    if dialect.quoted and not _quotes_wrap_cells(codes, dialect.delim):
+    quoted = dialect.quoting != "none"
+    if quoted and not _quotes_wrap_cells(codes, dialect.delim):
         return None
     names = [str(place) for place in range(len(dialect.names))]
-    types = {names[place]: pa.string() for place in (0, *wanted)}
-    quote = '"' if dialect.quoted else False
+    types = {names[place]: pa.string() for place in (0, *wanted, *spare)}
+    quote = '"' if quoted else False
     try:
         table = csv.read_csv(
             pa.py_buffer(data),
@@ -37,6 +41,8 @@ def regular_table(text: str, dialect: Dialect, wanted: Sequence[int]) -> pa.Tabl
     except pa.ArrowInvalid:
         return None
     if len(table) != np.count_nonzero(codes == ord("\n")):
+        return None
+    if any(pc.max(pc.binary_length(table[names[place]])).as_py() for place in spare):
         return None
     # A blank row or a repeated header shows in the first cell.
     first = pc.utf8_trim_whitespace(table["0"])

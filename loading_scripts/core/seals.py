@@ -1,0 +1,22 @@
+"""JSON that carries a digest of itself, so that a change to it shows."""
+
+import json
+from typing import Any
+
+import xxhash
+
+
+def sealed(content: dict[str, Any]) -> bytes:
+    return json.dumps(content | {"seal": _digest(content)}, indent=1).encode()
+
+
+def unsealed(data: bytes) -> dict[str, Any]:
+    """Raises `ValueError` unless `data` holds what was sealed."""
+    content = json.loads(data)
+    if not isinstance(content, dict) or content.pop("seal", None) != _digest(content):
+        raise ValueError("The seal does not fit the contents.")
+    return content
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(content).encode())
