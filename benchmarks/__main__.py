@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SUITES = ["hbert", "pages", "sentence", "sentiment", "vectors", "articles", "scale", "steps"]
+SUITES = ["hbert", "pages", "sentence", "sentiment", "vectors", "articles", "scale", "long_records", "steps"]
 
 
 def main() -> int:

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ class Cost(NamedTuple):
 
 
 def costs(bench: Bench, format_name: str, path: Path, *phases: str, **options: Any) -> dict[str, Cost]:
-    """Of the `build`, and of the further phases: `open`, `epoch` or `pack`."""
+    """Of the `build`, and of the further phases: `open`, `epoch`, `pack`, `export` or `inspect`."""
     arguments = {"path": format_name, "data_files": str(path), "cache_dir": bench.new_cache(), **options}
     command = [sys.executable, "-m", "benchmarks.memory", json.dumps(arguments), *phases]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
@@ -41,7 +42,7 @@ def _private_megabytes() -> float:
 
 
 def _measure(arguments: dict[str, Any], phases: list[str]) -> dict[str, Cost]:
-    from padloom import add_html_tags, load_dataset, load_tokenizer, make_loaders, pack
+    from padloom import FormatError, add_html_tags, export, inspect, load_dataset, load_tokenizer, make_loaders, pack
 
     if "tokenizer" in arguments:
         arguments["tokenizer"] = load_tokenizer(arguments["tokenizer"])
@@ -60,11 +61,17 @@ def _measure(arguments: dict[str, Any], phases: list[str]) -> dict[str, Cost]:
     def run(phase: str, work: Callable[[], Any]) -> Any:
         nonlocal peak
         peak, began = _private_megabytes(), time.perf_counter()
-        result = work()
-        results[phase] = Cost(peak, peak - start, time.perf_counter() - began)
-        return result
+        try:
+            return work()
+        finally:
+            results[phase] = Cost(peak, peak - start, time.perf_counter() - began)
 
     threading.Thread(target=watch, daemon=True).start()
+    if phases == ["refusal"]:
+        with suppress(FormatError):
+            run("build", lambda: load_dataset(**arguments))
+            raise SystemExit("The file was not refused.")
+        return {"refusal": results["build"]}
     splits = run("build", lambda: load_dataset(**arguments))
     is_hbert = arguments["path"] == "hbert"
     works = {
@@ -72,7 +79,9 @@ def _measure(arguments: dict[str, Any], phases: list[str]) -> dict[str, Cost]:
         "epoch": lambda: sum(
             1 for _ in make_loaders(splits, 16 if is_hbert else 256, tokenizer=rows_tokenizer)["train"]
         ),
-        "pack": lambda: pack(splits, 1024),
+        "pack": lambda: pack(splits, arguments.get("max_length", 1024)),
+        "export": lambda: export(splits, Path(arguments["cache_dir"], "export")),
+        "inspect": lambda: inspect(splits),
     }
     for phase in phases:
         run(phase, works[phase])

@@ -61,7 +61,7 @@ def test_files_by_split_lists_and_none():
     run("build", "sentence", "--data-files", "train=a.txt", "dev=b=1.txt", "--output", "out", *flags)
     first, second = {"sentence": "x", "id": "007"}, {"sentence": "x", "id": "008"}
     assert rows_of(padloom.load_dataset("out")) == {"train": [first], "validation": [second]}
-    run("build", "sentence", "--data-files", "a.txt", "b=1.txt", "--output", "out", *flags)
+    run("build", "sentence", "--data-files", "a.txt", "b=1.txt", "--output", "out", "--replace", *flags)
     assert rows_of(padloom.load_dataset("out")) == {"train": [first, second]}
 
 

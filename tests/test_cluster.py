@@ -126,4 +126,4 @@ def test_a_killed_worker_loses_and_repeats_nothing(cluster):
     assert [worker.poll() for worker in cluster.workers].count(-signal.SIGKILL) == 1
     cluster.add_worker()
     assert_same_load(padloom.load_dataset("sentiment", **options))
-    assert not list(Path("out").rglob(".*"))
+    assert [path.name for path in Path("out").rglob(".*")] == [".padloom.lock"]

@@ -95,7 +95,7 @@ def test_a_deleted_cache(own_cache):
     elsewhere = pickle.loads(pickle.dumps(rows))
     shutil.rmtree(own_cache)
     assert padloom.tokenizer_of(rows).tokenize("lamp") == ["lamp"]
-    with pytest.raises(FileNotFoundError, match="has been deleted. Load it again"):
+    with pytest.raises(FileNotFoundError, match="has been deleted"):
         padloom.tokenizer_of(elsewhere)
     with pytest.raises(FileNotFoundError, match="There is no tokenizer at"):
         padloom.load_tokenizer(SAMPLES / "gone")

@@ -4,12 +4,14 @@ import gzip
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import padloom
+from padloom.lengths import tables_of
 from tests.helpers import jsonl, refusal, sentences, write
 
 CAPPED = """
@@ -77,3 +79,20 @@ def test_classes():
     assert "past the largest class id, 99,999" in refusal(sentences, "a.csv", "sentence,label\na,100000\n")
     with pytest.raises(ValueError, match="num_classes must be at most 2,147,483,648"):
         padloom.load_dataset("vectors", data_dir=".", mode="classification", num_classes=2**40)
+
+
+def test_a_header_has_a_limit():
+    wide = "sentence,label" + ",a" * (1 << 19) + "\n"
+    assert refusal(sentences, "a.csv", wide).startswith("a.csv:1: the header would be longer than the limit of 1 MiB")
+
+
+def test_blocks_follow_bytes_and_not_rows():
+    text = "word " * 40_000
+    pq.write_table(pa.table({"sentence": [text] * 300, "label": [0, 1] * 150}), "a.parquet")
+    assert Path("a.parquet").stat().st_size < 100_000
+    rows = padloom.load_dataset("sentence", data_files="a.parquet", split="train")
+    assert max(chunk.nbytes for chunk in rows.data["sentence"].chunks) < 20 << 20
+    stream = padloom.load_dataset("sentence", data_files="a.parquet", split="train", streaming=True)
+    for tables in map(list, (tables_of(rows), tables_of(stream))):
+        assert sum(map(len, tables)) == 300
+        assert max(table.nbytes for table in tables) <= 8 << 20

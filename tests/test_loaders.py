@@ -13,8 +13,11 @@ from tests.plain_hbert import random_row
 def numbered(**options):
     """Each row's label is its number, and its length varies."""
     content = "sentence,label\n" + "".join(f"{'a' * (1 + n * 37 % 90)},{n}\n" for n in range(203))
-    files = {"train": write("a.csv", content), "test": ["a.csv", write("b.csv", "sentence,label\na,203\n")]}
-    return padloom.load_dataset("sentiment", data_files=files, **options)
+    files = {
+        "train": write("a.csv", content),
+        "test": [write("b.csv", content), write("c.csv", "sentence,label\na,203\n")],
+    }
+    return padloom.load_dataset("sentiment", data_files=files, label_type="class", **options)
 
 
 def order(loader):

@@ -130,7 +130,7 @@ def test_faults_leave_the_version_before(hub, monkeypatch):
     assert hub.repos["me/faults"].files == before and texts(hub, "me/faults") == ["old"]
 
     hub.commit_faults = ["busy", "down", "landed"]
-    assert hub.ask("[pauses.clear(), padloom.publish(word('new'), 'me/faults'), pauses[0]]")[1:] == ["me/faults", 124]
+    assert hub.ask("[pauses.clear(), padloom.publish(word('new'), 'me/faults'), max(pauses)]")[1:] == ["me/faults", 124]
     assert texts(hub, "me/faults") == ["new"] and sum(".parquet" in path for path in hub.repos["me/faults"].files) == 1
 
 
@@ -169,9 +169,8 @@ def test_both_cards_keep_their_words(hub):
         files["README.md"] = files["README.md"].replace(old.encode(), new.encode(), 1)
 
     hub.ask("padloom.export(word('a'), 'folder', license='mit')")
-    hub.ask(
-        r"edit('license: mit', 'license: mit\nlanguage: [en]'), edit('<!-- padloom', '# Title\n\nDraft.\n\n<!-- padloom')"
-    )
+    hub.ask(r"edit('license: mit', 'license: mit\nlanguage: [en]')")
+    hub.ask(r"edit('<!-- padloom', '# Title\n\nDraft.\n\n<!-- padloom')")
     assert "language:\n- en" in (card := publish()) and "# Title\n\nDraft." in card
 
     edit_on_hub("license: mit", "license: cc-by-4.0")

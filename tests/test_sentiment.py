@@ -87,7 +87,7 @@ def test_real_corpora_match_plain_python_and_train(task, options, label_of, real
 )
 def test_split_ratios_give_their_shares(ratios, own_files, shares):
     files = {"train": corpus(f"text {number}" for number in range(20_000))}
-    splits = load(data_files=files | dict.fromkeys(own_files, corpus(["own"], "b.csv")), split_ratios=ratios)
+    splits = load(data_files=files | {name: corpus(["own"], f"{name}.csv") for name in own_files}, split_ratios=ratios)
     assert all(list(splits.pop(name)["sentence"]) == ["own"] for name in own_files)
     sizes = [len(splits.get(name, ())) for name in ("train", "validation", "test")]
     assert sum(sizes) == 20_000

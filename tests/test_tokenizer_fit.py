@@ -56,13 +56,15 @@ def test_a_tokenizer_that_starts_each_text_with_its_unknown_token(gpt2):
 def test_a_long_text_is_cut_as_the_tokenizer_would(name, side):
     tokenizer, rng = padloom.load_tokenizer(name), random.Random(0)
     tokenizer.truncation_side = side
-    long, longer = (" ".join(rng.choices(["lamp", "it's", "12345", "unheard-of", "é"], k=k)) for k in (12_000, 15_000))
-    firsts, seconds = [long, "short", longer, long], ["short", long, long, longer]
+    words = ["lamp", "it's", "12345", "unheard-of", "é"]
+    longish, long, longer = (" ".join(rng.choices(words, k=k)) for k in (200, 12_000, 15_000))
+    firsts, seconds = [long, "short", longer, longish, longish], ["short", long, longish, longer, longish]
     content = jsonl({"sentence": a, "b": b} for a, b in zip(firsts, seconds, strict=True))
     for pair, texts in ((None, [firsts]), ("b", [firsts, seconds])):
-        rows = sentences("a.jsonl", content, tokenizer=tokenizer, max_length=64, text_pair_key=pair, label_key=None)
-        assert list(rows["input_ids"]) == tokenizer(*texts, truncation=True, max_length=64)["input_ids"]
-        assert padloom.report(rows).splits["train"].counts["truncated"] == 3 + bool(pair)
+        rows = sentences("a.jsonl", content, tokenizer=tokenizer, max_length=129, text_pair_key=pair, label_key=None)
+        for key, expected in tokenizer(*texts, truncation=True, max_length=129, return_attention_mask=False).items():
+            assert list(rows[key]) == expected
+        assert padloom.report(rows).splits["train"].counts["truncated"] == 4 + bool(pair)
 
 
 def test_a_long_text_whose_first_tokens_are_out_of_reach(tiny):

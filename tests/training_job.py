@@ -87,7 +87,8 @@ class Recorder(nn.Module):
         rows = [row[real == 1].flatten().tolist() for row, real in zip(ids, mask, strict=True)]
         if self.training:
             self.seen.append(rows if "reset_mask" in batch else list(map(identity, rows)))
-        return {"loss": self.weight**2, "logits": torch.tensor(list(map(identity, rows)))}
+        loss = self.weight**2 / batch.get("num_items_in_batch", 1)
+        return {"loss": loss, "logits": torch.tensor(list(map(identity, rows)))}
 
 
 class Lit(lightning.LightningModule):

@@ -7,6 +7,7 @@ import tempfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from tokenizers.models import Unigram
 
 from loading_scripts.core.arrays import flat, lists, runs, starts
 from loading_scripts.text.byte_tokenizer import encode_bytes, is_byte_tokenizer
-from loading_scripts.text.long_texts import shortened
+from loading_scripts.text.long_texts import both_long, shortened, trimmed
 from loading_scripts.text.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
 from loading_scripts.text.words import Words
 
@@ -161,14 +162,23 @@ class Encoder:
 
     def _with_backend(self, inputs: Any, max_length: int | None, specials: bool) -> _Rows:
         """Call the Rust tokenizer directly, without the offsets and masks that we would throw away."""
+        backend = self._cutting_at(max_length)
+        if max_length and isinstance(inputs[0], tuple) and any(both_long(pair, max_length) for pair in inputs):
+            texts = self._cutting_at(None).encode_batch_fast(list(chain(*inputs)), add_special_tokens=False)
+            pairs, side = zip(texts[::2], texts[1::2], strict=True), self.tokenizer.truncation_side
+            encodings = [backend.post_process(*trimmed(pair, max_length, side), specials) for pair in pairs]
+        else:
+            encodings = backend.encode_batch_fast(inputs, add_special_tokens=specials)
+        cut = sum(len(row) == max_length and bool(row.overflowing) for row in encodings) if max_length else 0
+        return map(attrgetter("ids"), encodings), map(attrgetter("type_ids"), encodings), cut
+
+    def _cutting_at(self, max_length: int | None) -> Any:
         if (backend := self._truncating.get(max_length)) is None:
             backend = _light_copy(self._backend)
             if max_length is not None:
                 backend.enable_truncation(max_length, direction=self.tokenizer.truncation_side)
             self._truncating[max_length] = backend
-        encodings = backend.encode_batch_fast(inputs, add_special_tokens=specials)
-        cut = sum(len(row) == max_length and bool(row.overflowing) for row in encodings) if max_length else 0
-        return map(attrgetter("ids"), encodings), map(attrgetter("type_ids"), encodings), cut
+        return backend
 
     @cached_property
     def _truncating(self) -> dict[int | None, Any]:
