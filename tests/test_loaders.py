@@ -6,6 +6,7 @@ from accelerate.state import GradientState
 import padloom
 from padloom.demo import SAMPLES
 from padloom.formats import BUILDERS
+from tests.families import tiny_model
 from tests.helpers import assert_same_batch, jsonl, sample, write
 from tests.plain_hbert import random_row
 
@@ -37,8 +38,10 @@ def test_each_format_gets_its_collator(name, streaming):
 @pytest.mark.parametrize("options", [{}, {"streaming": True}])
 @pytest.mark.parametrize("workers", [0, 2])
 def test_only_train_is_shuffled_and_anew_in_each_epoch(options, workers):
+    splits = numbered(**options)
+
     def make():
-        return padloom.make_loaders(numbered(**options), 8, 50, num_workers=workers, persistent_workers=workers > 0)
+        return padloom.make_loaders(splits, 8, 50, num_workers=workers, persistent_workers=workers > 0)
 
     loaders = make()
     first, second = order(loaders["train"]), order(loaders["train"])
@@ -66,7 +69,8 @@ def test_length_grouping_saves_padding_in_train_alone():
 
 
 def test_packed_rows_lanes_and_rows_without_a_tokenizer(bert):
-    assert "position_ids" in next(iter(padloom.make_loaders(padloom.pack(sample("articles"), 512), 1)["train"]))
+    packed = padloom.make_loaders(padloom.pack(sample("articles"), 512), 1, model=tiny_model("llama"))
+    assert "position_ids" in next(iter(packed["train"]))
     lanes = padloom.make_loaders({"train": padloom.Lanes(sample("sentiment")["train"], 2, seq_length=9)}, 2)["train"]
     first, second = ([batch["input_ids"] for batch in lanes] for _ in range(2))
     assert torch.equal(first[0][:, -1], first[1][:, 0]) and not torch.equal(first[0], second[0])
