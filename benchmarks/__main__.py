@@ -9,7 +9,18 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SUITES = ["hbert", "pages", "sentence", "sentiment", "vectors", "articles", "scale", "long_records", "steps"]
+SUITES = [
+    "hbert",
+    "pages",
+    "sentence",
+    "sentiment",
+    "vectors",
+    "articles",
+    "scale",
+    "long_records",
+    "training",
+    "finetuning",
+]
 
 
 def main() -> int:

@@ -6,8 +6,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +37,28 @@ def growth(bench: Bench, format_name: str, small: Path, big: Path, **options: An
     return Result(measure, [after / before], f"{after:.0f} MB, {before:.0f} MB", at_most=1.3)
 
 
+def peak_of(work: Callable[[], object]) -> float:
+    """The megabytes that `work` adds at most."""
+    with _watching() as seen:
+        work()
+    return max(seen) - seen[0]
+
+
+@contextmanager
+def _watching() -> Iterator[list[float]]:
+    seen, done = [_private_megabytes()], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            seen.append(_private_megabytes())
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield seen
+    finally:
+        done.set()
+
+
 def _private_megabytes() -> float:
     return int(re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
@@ -49,24 +71,16 @@ def _measure(arguments: dict[str, Any], phases: list[str]) -> dict[str, Cost]:
     if arguments.get("name") == "html":
         add_html_tags(arguments["tokenizer"])
     rows_tokenizer = load_tokenizer("google-bert/bert-base-uncased") if "epoch" in phases else None
-    peak = start = _private_megabytes()
-    results = {}
-
-    def watch() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, _private_megabytes())
-            time.sleep(0.005)
+    start, results = _private_megabytes(), {}
 
     def run(phase: str, work: Callable[[], Any]) -> Any:
-        nonlocal peak
-        peak, began = _private_megabytes(), time.perf_counter()
-        try:
-            return work()
-        finally:
-            results[phase] = Cost(peak, peak - start, time.perf_counter() - began)
+        began = time.perf_counter()
+        with _watching() as seen:
+            try:
+                return work()
+            finally:
+                results[phase] = Cost(max(seen), max(seen) - start, time.perf_counter() - began)
 
-    threading.Thread(target=watch, daemon=True).start()
     if phases == ["refusal"]:
         with suppress(FormatError):
             run("build", lambda: load_dataset(**arguments))

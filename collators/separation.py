@@ -1,5 +1,6 @@
 """Proves, on a few tokens, that a model keeps the examples of a packed row apart."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -16,6 +17,10 @@ TRIAL_ROWS = ((5, 7, 4), (9, 7))
 
 Run = Callable[[Tensor, Tensor], Tensor]
 """From ids and their positions, both (rows, width), to a model's states or logits for each token."""
+
+
+class Untraceable(Exception):
+    pass
 
 
 def uses_flash(model: nn.Module) -> bool:
@@ -51,24 +56,22 @@ def packing_fault(model: nn.Module, packed: Run, alone: Run, rows: Sequence[Sequ
     """
     lengths = np.concatenate(rows)
     try:
-        with on_trial(model), _embeddings_traced(model) as traced:
+        with on_trial(model):
             ids = trial_ids(model, len(rows), sum(rows[0]))
             positions = torch.from_numpy(runs(np.zeros_like(lengths), lengths)).view_as(ids).to(ids.device)
-            with torch.enable_grad():
+            watched = slice(lengths[0], lengths[0] + lengths[1])
+            with following(model, ids) as gradient_of:
                 states = packed(ids, positions).flatten(0, 1)
-                watched = slice(lengths[0], lengths[0] + lengths[1])
-                signal = (states[watched] * torch.randn_like(states[watched])).sum()
-            if not (embedded := [output for given, output in traced if torch.equal(given.flatten(), ids.flatten())]):
-                return "it has no embedding of the ids, from which a trial could follow them"
-            for gradient in torch.autograd.grad(signal, embedded, materialize_grads=True):
-                reach = gradient.flatten(0, 1).clone()
-                reach[watched] = 0
-                if reach.any():
-                    return "the examples of a row see each other"
+                reach = gradient_of(states[watched]).flatten(0, 1)
+            reach[watched] = 0
+            if reach.any():
+                return "the examples of a row see each other"
             examples = zip(*(tensor.view(1, -1).split(lengths.tolist(), 1) for tensor in (ids, positions)), strict=True)
-            expected = [alone(*example)[0] for example in examples]
-            if not all(agree(model, *pair) for pair in zip(states.split(lengths.tolist()), expected, strict=True)):
+            pairs = zip(states.split(lengths.tolist()), (alone(*example)[0] for example in examples), strict=True)
+            if not all(difference(*pair) < tolerance(model) for pair in pairs):
                 return "an example's output depends on where in the row it lies"
+    except Untraceable as error:
+        return str(error)
     except Exception as error:
         return f"a trial on packed rows failed with {type(error).__name__}: {error}"
     return None
@@ -79,7 +82,8 @@ def on_trial(model: nn.Module) -> Iterator[None]:
     """Run a model in evaluation mode, and leave its weights, modes and the random state as they were."""
     device = _device(model)
     # FlashAttention's kernels take no float32.
-    halved = torch.autocast(device.type, torch.bfloat16, enabled=uses_flash(model) and device.type != "cpu")
+    halve = uses_flash(model) and device.type != "cpu"
+    halved = torch.autocast(device.type, torch.bfloat16, enabled=halve, cache_enabled=False)
     with torch.inference_mode(False), random_state_kept(device), model_kept(model), halved:
         yield
 
@@ -92,37 +96,53 @@ def trial_ids(model: nn.Module, *shape: int) -> Tensor:
     return torch.from_numpy(np.random.default_rng(0).choice(choices, shape)).to(_device(model))
 
 
-def agree(model: nn.Module, actual: Tensor, expected: Tensor) -> bool:
-    """Whether two outputs are the same for a typical token, to the precision that the model runs in."""
+def tolerance(model: nn.Module) -> float:
+    """The `difference` that rounding can cause, in the precision that the model runs in on trial."""
     exact = all(weight.dtype.itemsize >= 4 and weight.is_cpu for weight in model.parameters())
-    autocast = torch.is_autocast_enabled("cpu") or hasattr(model, "_original_forward")  # Accelerate's.
-    actual, expected = actual.detach().float(), expected.float()
-    error = (actual - expected).norm(dim=-1) / expected.norm(dim=-1).clamp(min=1e-12)
-    return actual.shape == expected.shape and bool(error.median() < (1e-4 if exact and not autocast else 5e-2))
+    return 1e-4 if exact and not hasattr(model, "_original_forward") else 5e-2  # That is Accelerate's autocast.
+
+
+def difference(actual: Tensor, expected: Tensor) -> float:
+    """The relative error of a typical token. Rounding can send a few to another expert, which changes them wholly."""
+    if actual.shape != expected.shape:
+        return math.inf
+    actual, expected = actual.detach().float(), expected.detach().float()
+    errors = (actual - expected).norm(dim=-1) / expected.norm(dim=-1).clamp(min=1e-12)
+    return float(errors.median().nan_to_num(math.inf))
 
 
 @contextmanager
-def _embeddings_traced(model: nn.Module) -> Iterator[list[tuple[Tensor, Tensor]]]:
-    """Collects what each embedding is given, and its output as a leaf that takes a gradient."""
-    traced = []
+def following(model: nn.Module, ids: Tensor) -> Iterator[Callable[..., Tensor]]:
+    """Gives a function from outputs that are computed within, to their gradient at the embedding of each of the ids."""
+    embedded = []
 
     def trace(_: nn.Module, arguments: tuple[Any, ...], output: Tensor) -> Tensor:
-        if not (torch.is_grad_enabled() and arguments and isinstance(arguments[0], Tensor)):
+        if not (arguments and isinstance(arguments[0], Tensor) and torch.equal(arguments[0].flatten(), ids.flatten())):
             return output
-        traced.append((arguments[0], output.detach().requires_grad_()))
-        return traced[-1][1].clone()  # The model may change it in place.
+        embedded.append(output.detach().requires_grad_())
+        return embedded[-1].clone()  # The model may change it in place.
 
-    with ExitStack() as hooks:
+    def gradient_of(*outputs: Tensor) -> Tensor:
+        if not embedded:
+            raise Untraceable("it has no embedding of the ids, from which a trial could follow them")
+        # Random weights, because the plain sum of a normalized state is constant.
+        weights = [torch.randn_like(output) if output.ndim else torch.ones_like(output) for output in outputs]
+        gradients = torch.autograd.grad(outputs, embedded, weights, materialize_grads=True)
+        return torch.cat([gradient.reshape(*ids.shape, -1) for gradient in gradients], -1)
+
+    with ExitStack() as hooks, torch.enable_grad():
         for table in _tables(model):
             hooks.enter_context(table.register_forward_hook(trace))
-        yield traced
+        yield gradient_of
 
 
 def _tables(model: Any) -> list[Any]:
     """The embedding of the ids or, if the model doesn't say which that is, all that it has."""
+    tables = [module for module in model.modules() if isinstance(module, nn.Embedding)]
     if hasattr(model, "get_input_embeddings"):
-        return [model.get_input_embeddings()]
-    return [module for module in model.modules() if isinstance(module, nn.Embedding)]
+        main = model.get_input_embeddings()  # T5's encoder and decoder each have a copy, with the same weight.
+        return [main, *(table for table in tables if table is not main and table.weight is main.weight)]
+    return tables
 
 
 def _device(model: nn.Module) -> torch.device:

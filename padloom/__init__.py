@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from padloom.sharing.folder import export
     from padloom.sharing.hub import publish
     from padloom.streams import as_stream
+    from padloom.unpadding import unpad
 
 __all__ = [
     "FormatError",
@@ -35,6 +36,7 @@ __all__ = [
     "publish",
     "report",
     "tokenizer_of",
+    "unpad",
     "with_fast_fetch",
     "write_hbert_jsonl",
 ]
@@ -56,6 +58,7 @@ _HOMES = {
     "load_tokenizer": "loading_scripts.text.tokenizers",
     "report": "padloom.builds",
     "tokenizer_of": "padloom.builds",
+    "unpad": "padloom.unpadding",
     "with_fast_fetch": "padloom.fast_dataset",
 }
 

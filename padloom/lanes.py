@@ -34,7 +34,7 @@ class Lanes(IterableDataset):
         world_size: Processes; by default those of the running job.
         seq_length: A row is this many tokens and one more, which the next row repeats. Negative: whole shards.
         persist_state: `reset_mask` marks each document's start (0), each shard's start (1), or nothing (-1).
-        samples_per_shard: Documents in a shard; fewer if a lane would else be empty.
+        samples_per_shard: Documents in a shard, or those of an average lane if they are fewer.
         separator: Text or ids after each document. By default EOS, or a line break if there is no EOS.
         shuffle: Whether `set_epoch` gives a new order.
         seed: Fixes those orders.
@@ -81,7 +81,9 @@ class Lanes(IterableDataset):
         fair_share = max(len(dataset) // (batch_size * world_size), 1)
         self._shard_size = min(whole_number("samples_per_shard", samples_per_shard), fair_share)
         order = np.random.default_rng(seed).permutation(len(dataset)) if shuffle else np.arange(len(dataset))
-        self._plan = plan_lanes(order, self._lengths, world_size, batch_size, self._shard_size, seq_length)
+        self._plan = plan_lanes(
+            order, self._lengths, world_size, batch_size, self._shard_size, seq_length, keep_order=not shuffle
+        )
         self._steps = max(lane.steps for lane in self._plan[0])
 
     def set_epoch(self, epoch: int) -> None:

@@ -1,7 +1,5 @@
 """Packs whole examples into full rows."""
 
-from bisect import bisect_left, insort
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ from datasets.fingerprint import Hasher
 
 from loading_scripts.core.arrays import flat, lists, runs, starts
 from loading_scripts.core.config import whole_number
+from padloom.bins import best_fit
 from padloom.fast_dataset import with_fast_fetch
 
 WINDOW_TOKENS = 1 << 22
@@ -37,7 +36,8 @@ def pack(dataset: Any, max_length: int) -> Any:
     if isinstance(dataset, Dataset):
         if dataset.format["type"] == "custom":
             raise ValueError("pack reads the stored ids, and would skip this dataset's transform. Use map instead.")
-        options["new_fingerprint"] = Hasher.hash([dataset._fingerprint, max_length, Path(__file__).read_bytes()])
+        code = [Path(__file__).with_name(name).read_bytes() for name in ("packing.py", "bins.py")]
+        options["new_fingerprint"] = Hasher.hash([dataset._fingerprint, max_length, code])
         options["desc"] = "Packing"
         if WINDOW_TOKENS // max_length < WINDOW_ROWS // 4:  # Short examples would get needlessly small windows.
             longest = max(
@@ -81,7 +81,7 @@ def _pack_window(table: pa.Table, max_length: int) -> pa.Table:
             "Raise max_length, or load the data with a shorter one."
         )
     by_length = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-    rows = np.array(_best_fit(lengths[by_length].tolist(), max_length), np.int64)
+    rows = np.array(best_fit(lengths[by_length].tolist(), max_length), np.int64)
     order = by_length[np.argsort(rows, kind="stable")]
     row_lengths = np.bincount(rows, lengths[by_length]).astype(np.int64)
     sizes = lengths[order]
@@ -89,24 +89,3 @@ def _pack_window(table: pa.Table, max_length: int) -> pa.Table:
     places = positions + starts(lengths)[order].repeat(sizes)
     columns = {name: values[places] for name, (values, _) in carried.items()} | {"position_ids": positions}
     return pa.table({name: lists(column.astype(np.int32), row_lengths) for name, column in columns.items()})
-
-
-def _best_fit(lengths: list[int], capacity: int) -> list[int]:
-    """The row of each example: the fullest one that it fits, or a new one."""
-    rooms: list[int] = []
-    rows_with: dict[int, list[int]] = defaultdict(list)
-    chosen, row_count = [], 0
-    for length in lengths:
-        if (index := bisect_left(rooms, length)) == len(rooms):
-            room, row = capacity, row_count
-            row_count += 1
-        else:
-            room = rooms[index]
-            row = rows_with[room].pop()
-            if not rows_with[room]:
-                del rooms[index]
-        chosen.append(row)
-        if not rows_with[room - length]:
-            insort(rooms, room - length)
-        rows_with[room - length].append(row)
-    return chosen

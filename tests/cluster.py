@@ -71,3 +71,18 @@ def running_cluster(home):
         for process in cluster.processes:
             process.kill()
             process.wait()
+
+
+def run_module(name, folder, ranks):
+    """Run a module in a process of its own, or under torchrun."""
+    addresses = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={free_port()}"]
+    launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *addresses] if ranks > 1 else []
+    settings = {"PYTHONPATH": str(ROOT), "HF_DATASETS_CACHE": str(folder / "cache"), "GLOO_SOCKET_IFNAME": "lo"}
+    with open(folder / "log", "w") as log:
+        command = [sys.executable, *launcher, "-m", name]
+        with subprocess.Popen(command, cwd=folder, env=os.environ | settings, stdout=log, stderr=log) as process:
+            try:
+                process.wait(400)
+            finally:
+                process.terminate()  # torchrun hands it on to the ranks.
+    assert process.returncode == 0, (folder / "log").read_text()[-6000:]

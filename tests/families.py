@@ -73,4 +73,8 @@ def tiny_model(family, head="CausalLM", attention=None, **settings):
             setattr(config, name, 0.0)
     torch.manual_seed(0)
     auto = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
-    return auto.from_config(config, attn_implementation=attention)
+    model = auto.from_config(config, attn_implementation=attention)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    return model

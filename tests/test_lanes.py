@@ -100,7 +100,20 @@ def test_a_negative_length_gives_whole_shards():
     texts = documents(22)
     batches = epoch(Lanes(load(texts), 2, seq_length=-1, samples_per_shard=4))
     assert sorted(texts_in(joined(batches, overlap=0))) == sorted(texts)
-    assert Counter(count for batch in batches for count in batch["reset_mask"].sum(1).tolist()) == {4: 5, 2: 1}
+    assert Counter(count for batch in batches for count in batch["reset_mask"].sum(1).tolist()) == {4: 4, 3: 2}
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_lanes_of_many_documents_are_full(shuffle):
+    batches = epoch(Lanes(load(documents(3450, 150)), 32, shuffle=shuffle))
+    assert torch.cat([batch["attention_mask"] for batch in batches]).float().mean() >= 0.97
+
+
+def test_lanes_of_a_few_uneven_documents_are_full():
+    texts = documents(60, 4000)
+    batches = epoch(Lanes(load(texts), 8, seq_length=64))
+    assert torch.cat([batch["attention_mask"] for batch in batches]).float().mean() >= 0.97
+    assert sorted(texts_in(joined(batches))) == sorted(texts)
 
 
 def test_the_separator_is_eos_or_as_given(gpt2):

@@ -1,9 +1,6 @@
 """Real jobs of one and of two processes. training_job.py runs them, and these tests read what their models saw."""
 
 import json
-import os
-import subprocess
-import sys
 from collections import Counter
 from contextlib import chdir
 from itertools import pairwise
@@ -13,30 +10,13 @@ import numpy as np
 import pytest
 
 from tests import training_job as job
-from tests.cluster import free_port
-from tests.helpers import ROOT
+from tests.cluster import run_module
 
 
 def run_job(folder, ranks):
     with chdir(folder):
         job.write_data()
-    launcher = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        "--local-addr=127.0.0.1",
-    ]
-    launcher = [*launcher, f"--master-port={free_port()}"] if ranks > 1 else []
-    settings = {"PYTHONPATH": str(ROOT), "HF_DATASETS_CACHE": str(folder / "cache"), "GLOO_SOCKET_IFNAME": "lo"}
-    with open(folder / "log", "w") as log:
-        command = [sys.executable, *launcher, "-m", "tests.training_job"]
-        with subprocess.Popen(command, cwd=folder, env=os.environ | settings, stdout=log, stderr=log) as process:
-            try:
-                process.wait(400)
-            finally:
-                process.terminate()  # torchrun hands it on to the ranks.
-    assert process.returncode == 0, (folder / "log").read_text()[-6000:]
+    run_module("tests.training_job", folder, ranks)
     return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(ranks)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from collators.undisturbed import random_state_kept
 from loading_scripts.core.errors import printable
-from padloom.checks import accumulation, batches, model, settings, targets
+from padloom.checks import accumulation, batches, model, padding, settings, targets
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
 
@@ -27,7 +27,7 @@ def check(trainer: Any) -> list[Problem]:
     """The problems of a `Trainer`, each with its fix. They are also logged. Weights and random state stay as they are.
 
     It collates a sample of each dataset, with its longest row, largest id and largest class, and runs the model
-    on one batch.
+    on one batch. It also logs the share of padding, where `padloom.unpad` would remove it.
     """
     evaluation = trainer.eval_dataset if isinstance(trainer.eval_dataset, Mapping) else {"": trainer.eval_dataset}
     datasets = {"train_dataset": trainer.train_dataset}
@@ -40,6 +40,8 @@ def check(trainer: Any) -> list[Problem]:
         of_each = [problem for trial in trials for problem in _problems(trial)]
         for problem in (*of_each, *targets.classes_of_training(trials), *settings.problems(trials)):
             problems.setdefault(problem.kind, problem)
+        if trials[0].is_training and not of_each:
+            padding.log_share(trials[0])
     for problem in problems.values():
         logging.getLogger("padloom").warning("padloom.check: %s", printable(str(problem)))
     return list(problems.values())

@@ -55,7 +55,7 @@ def sentences(dataset: Dataset, spec: TokenizerSpec) -> Setup:
         attention_probs_dropout_prob=0,
     )
     config.num_labels = max(label.num_classes, 2) if isinstance(label, ClassLabel) else 1
-    return Setup(BertForSequenceClassification(config), collator)
+    return Setup(padloom.unpad(BertForSequenceClassification(config)), collator)
 
 
 def lanes(dataset: Dataset, spec: TokenizerSpec) -> Setup:

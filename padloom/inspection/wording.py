@@ -20,7 +20,9 @@ def facts(inspection: "Inspection", name: str) -> list[str]:
     if split.unknown_share is not None:
         lines.append(f"{split.unknown_share:.2%} unknown tokens")
     if split.padding_share is not None:
-        lines.append(f"{split.padding_share:.1%} padding at batch size {inspection.batch_size}")
+        # Pages and vectors go to models that are not from `transformers`.
+        remedy = ", which padloom.unpad(model) removes" if split.length_unit == "tokens" and split.padding_share else ""
+        lines.append(f"{split.padding_share:.1%} padding at batch size {inspection.batch_size}{remedy}")
     return [*lines, f"Duplicate rows: {_counted(inspection.duplicates[name])}"]
 
 

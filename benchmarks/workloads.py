@@ -1,0 +1,95 @@
+"""Real rows, models and collators to train on, for padloom and for the stock pipeline."""
+
+import gzip
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import datasets
+import transformers
+from transformers import BertConfig, DataCollatorForLanguageModeling, DataCollatorForSeq2Seq, DataCollatorWithPadding
+
+import padloom
+from benchmarks.harness import Bench
+from benchmarks.sentence import BERT, SST
+from collators import SentenceCollator
+
+SIZE: dict[str, Any] = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 6, "intermediate_size": 1536}
+
+
+@dataclass
+class Workload:
+    name: str
+    model: Callable[[], Any]
+    batch_size: int
+    rows: Any
+    collator: Any
+    stock_rows: Any
+    stock_collator: Any
+
+
+def classes(bench: Bench, name: str, file: str, tokenizer_name: str, text_key: str = "sentence") -> Workload:
+    tokenizer = padloom.load_tokenizer(tokenizer_name)
+    options: dict[str, Any] = {"data_files": str(bench.data / file), "split": "train", "cache_dir": bench.new_cache()}
+    rows = padloom.load_dataset("sentence", tokenizer=tokenizer, text_key=text_key, **options)
+    texts = datasets.Dataset.from_dict(rows.select_columns(["sentence", "label"])[:])
+    stock_rows = texts.map(lambda batch: tokenizer(batch["sentence"]), batched=True)
+    config = BertConfig(vocab_size=len(tokenizer), **SIZE)
+    return Workload(
+        f"`{name}`, classes",
+        lambda: transformers.BertForSequenceClassification(config),
+        32,
+        rows,
+        SentenceCollator(tokenizer),
+        stock_rows,
+        DataCollatorWithPadding(tokenizer),
+    )
+
+
+def sst(bench: Bench) -> Workload:
+    return classes(bench, "binary_sst", SST, BERT)
+
+
+def nsmc(bench: Bench) -> Workload:
+    return classes(bench, "nsmc", "nsmc/validation.txt", "google-bert/bert-base-multilingual-cased", "document")
+
+
+def equal_rows(bench: Bench) -> Workload:
+    work = sst(bench)
+    chosen = [index for index, ids in enumerate(work.rows["input_ids"]) if len(ids) == 24] * 10
+    rows, stock_rows = work.rows.select(chosen), work.stock_rows.select(chosen)
+    return replace(work, name="rows of equal length, classes", rows=rows, stock_rows=stock_rows)
+
+
+def paragraphs(bench: Bench) -> Iterator[str]:
+    for path in sorted((bench.data / "wcxb_text").glob("*.gz")):
+        with gzip.open(path, "rt", encoding="utf-8") as file:
+            yield from (part for line in file for part in json.loads(line)["text"].split("\n\n") if part.strip())
+
+
+def masked(bench: Bench) -> Workload:
+    tokenizer = padloom.load_tokenizer(BERT)
+    texts = list(paragraphs(bench))[::10]
+    rows = datasets.Dataset.from_dict(dict(tokenizer(texts, truncation=True, max_length=256)))
+    collator, config = DataCollatorForLanguageModeling(tokenizer), BertConfig(**SIZE)
+    name = "`wcxb_text`, masked LM"
+    return Workload(name, lambda: transformers.BertForMaskedLM(config), 16, rows, collator, rows, collator)
+
+
+def answers(bench: Bench) -> Workload:
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2", pad_token="<|endoftext|>")
+
+    def encode(record: dict[str, str]) -> dict[str, list[int]]:
+        question, answer = tokenizer([record["question"] + "\n", record["answer"] + tokenizer.eos_token]).input_ids
+        return {"input_ids": question + answer, "labels": [-100] * len(question) + answer}
+
+    records = map(json.loads, (bench.data / "gsm8k/problems.jsonl").read_text(encoding="utf-8").splitlines())
+    rows, collator = datasets.Dataset.from_list(list(map(encode, records))), DataCollatorForSeq2Seq(tokenizer)
+    sizes: dict[str, Any] = SIZE | {
+        "intermediate_size": 1024,
+        "vocab_size": len(tokenizer),
+        "tie_word_embeddings": True,
+    }
+    config = transformers.LlamaConfig(**sizes)
+    return Workload("`gsm8k`, causal", lambda: transformers.LlamaForCausalLM(config), 8, rows, collator, rows, collator)

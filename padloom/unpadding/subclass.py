@@ -1,0 +1,89 @@
+"""Gives one model a new `forward` through a subclass, which copies, replicas and pickles of the model then share."""
+
+import inspect
+import logging
+from functools import cache
+from typing import Any
+
+import torch
+
+from collators.separation import uses_flash
+from loading_scripts.core.errors import printable
+from padloom.unpadding import stock
+from padloom.unpadding.batch import Batch, read_batch
+from padloom.unpadding.head import run_unpadded
+from padloom.unpadding.limits import Limits, limits_of, needs_one_call, needs_padding
+from padloom.unpadding.plan import Plan, cheapest
+from padloom.unpadding.probe import pad_id_of, probe
+from padloom.unpadding.verdict import Verdict
+
+
+class Unpadded:
+    """Marks the subclasses."""
+
+
+def make_unpadded(model: Any) -> bool:
+    """Change the model's class, unless an attribute of the model would hide the new `forward`."""
+    attribute = stock.forward_attribute(model)
+    if attribute and getattr(vars(model)[attribute], "__func__", None) is not type(model).forward:
+        return False
+    model.__class__, model.unpadding = _subclass_of(model.__class__), {}
+    if attribute:
+        setattr(model, attribute, type(model).forward.__get__(model))
+    return True
+
+
+def verdict_of(model: Any) -> tuple[Verdict, Limits | None]:
+    """The model is tried again after a change that bears on the result, as when `Trainer` sets its padding id."""
+    known = vars(model).setdefault("unpadding", {})
+    key = stock.attention_of(model), pad_id_of(model), uses_flash(model) and model.device.type
+    if key not in known:
+        is_sharded = stock.is_sharded(model)
+        verdict = Verdict(reason="its weights were sharded before it could be tried") if is_sharded else probe(model)
+        known[key] = verdict, limits_of(model, verdict) if verdict.ways else None
+        level = logging.WARNING if verdict.way == "as before" else logging.INFO
+        logging.getLogger("padloom").log(level, "padloom.unpad: %s %s", type(model).__name__, printable(str(verdict)))
+    return known[key]
+
+
+@cache
+def _subclass_of(kind: Any) -> type:
+    """It has the name and the signature of `kind`: checkpoints store the first, and `Trainer` reads the second."""
+
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # A plan depends on the values in the mask, which a graph cannot follow.
+        if not (torch.jit.is_tracing() or torch.compiler.is_compiling()):
+            arguments = stock.by_name(self, args, kwargs)
+            if prepared := _prepared(self, arguments):
+                verdict, batch, plan = prepared
+                return run_unpadded(self, verdict, arguments, batch, plan)
+        return kind.forward(self, *args, **kwargs)
+
+    def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
+        return _new, (kind,), self.__getstate__()
+
+    vars(forward)["__signature__"], forward.__doc__ = inspect.signature(kind.forward), kind.forward.__doc__
+    names = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
+    return type(
+        kind.__name__, (kind, Unpadded), names | {"forward": forward, "__reduce_ex__": reduce, "stock_class": kind}
+    )
+
+
+def _new(kind: Any) -> Any:
+    return object.__new__(_subclass_of(kind))
+
+
+def _prepared(model: Any, arguments: dict[str, Any]) -> tuple[Verdict, Batch, Plan | None] | None:
+    """What `run_unpadded` needs, or `None` for a call that runs as before."""
+    verdict, limits = verdict_of(model)
+    if limits is None or needs_padding(model, verdict, arguments):
+        return None
+    if (batch := read_batch(arguments, verdict, pad_id_of(model))) is None:
+        return None
+    ways, (rows, width), longest = verdict.ways[batch.situation], batch.real.shape, batch.lengths.max()
+    if width > limits.widest_batch:
+        return verdict, batch, None
+    widest_packed = max(limits.widest_row, longest) if ways.packed and longest <= limits.longest_packed else 0
+    most_groups = 0 if not ways.grouped else 1 if needs_one_call(model) else rows
+    costs = limits.costs(model, arguments["input_ids"].device)
+    return verdict, batch, cheapest(batch, costs, widest_packed, most_groups)

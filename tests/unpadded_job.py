@@ -1,0 +1,58 @@
+"""Trains a stock and an unpadded model in the same way. Under torchrun, it compares them in two processes."""
+
+import os
+import sys
+import traceback
+
+import torch
+from transformers import Trainer, TrainingArguments
+
+from tests.unpadding import LENGTHS, assert_close, padded_batch, twins
+
+
+class Batches:
+    """A collator of made-up rows, each given by its length."""
+
+    def __init__(self, model, head):
+        self.model, self.head = model, head
+
+    def __call__(self, lengths):
+        return padded_batch(self.model, self.head, lengths, seed=sum(lengths))
+
+
+def trainer_for(model, head, **settings):
+    plain = {"optim": "sgd", "learning_rate": 0.05, "max_steps": 3, "per_device_train_batch_size": 32, "use_cpu": True}
+    quiet = {"save_strategy": "no", "disable_tqdm": True, "remove_unused_columns": False}
+    arguments = TrainingArguments("out", **plain | quiet | settings)
+    return Trainer(model, arguments, Batches(model, head), list(LENGTHS) * 6, list(LENGTHS))
+
+
+def changes(trainer, *checkpoint):
+    """How training moves the weights."""
+    before = torch.cat([weight.detach().flatten() for weight in trainer.model.parameters()])
+    trainer.train(*checkpoint)
+    return torch.cat([weight.detach().flatten() for weight in trainer.model.parameters()]) - before
+
+
+def main():
+    reentrant = {"gradient_checkpointing": True, "gradient_checkpointing_kwargs": {"use_reentrant": True}}
+    cases = [
+        ("llama", "CausalLM", {"gradient_accumulation_steps": 2}),
+        ("bert", "MaskedLM", {}),
+        ("deberta-v2", "SequenceClassification", {}),
+        ("bloom", "CausalLM", reentrant),
+    ]
+    for family, head, settings in cases:
+        expected, ours = (changes(trainer_for(model, head, **settings)) for model in twins(family, head))
+        assert_close(ours, expected, name=family)
+    torch.distributed.barrier()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+        os._exit(1)
+    os._exit(0)  # With gloo, a normal exit now and then aborts.
