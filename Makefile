@@ -9,8 +9,8 @@ FUZZ_SECONDS ?= 600
 demo: .venv/ready
 	$(BIN)/padloom demo
 
-test: .venv/ready .venv-datasets3/ready
-	PADLOOM_DATASETS3_PYTHON=.venv-datasets3/bin/python $(BIN)/pytest --numprocesses 2 --dist loadfile
+test: .venv/ready .venv-oldest/ready
+	PADLOOM_OLDEST_PYTHON=.venv-oldest/bin/python $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -32,11 +32,10 @@ fuzz: .venv/ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# The last release of datasets that runs scripts, with the releases that it needs. All else is lent by .venv.
-.venv-datasets3/ready: .venv/ready
-	$(PYTHON) -m venv --clear --without-pip .venv-datasets3
-	$(BIN)/pip --python .venv-datasets3/bin/python install --quiet --no-deps \
-		datasets==3.6.0 dill==0.3.8 fsspec==2025.3.0 multiprocess==0.70.16
+# The oldest releases that setup.cfg allows; datasets 3.6 is also the last that runs scripts. All else is lent by .venv.
+.venv-oldest/ready: .venv/ready
+	$(PYTHON) -m venv --clear --without-pip .venv-oldest
+	$(BIN)/pip --python .venv-oldest/bin/python install --quiet --no-deps --requirement tests/oldest.txt
 	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
-		> "$$(echo .venv-datasets3/lib/*/site-packages)/lent.pth"
+		> "$$(echo .venv-oldest/lib/*/site-packages)/lent.pth"
 	touch $@

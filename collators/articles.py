@@ -7,8 +7,9 @@ import numpy as np
 
 from collators.causal import CausalCollator
 from collators.columns import Columns
+from collators.private_api import uses_flash
 from collators.ragged import Layout
-from collators.separation import causal_fault, flash_bounds, uses_flash
+from collators.separation import causal_fault, flash_bounds
 from collators.token_columns import causal_labels, token_columns
 
 
@@ -49,6 +50,12 @@ class ArticleCollator(CausalCollator):
                 f"Packed rows are not safe with this {type(model).__name__}: {fault}. Train it on the rows as they "
                 "were before pack" + (", or move it to its GPU first." if self._for_flash else ".")
             )
+
+    @classmethod
+    def for_showing(cls, tokenizer: Any, packed: bool = False, **options: Any) -> "ArticleCollator":
+        collator = cls(tokenizer, return_tensors="np", **options)
+        collator.packed = packed  # There is no model to try.
+        return collator
 
     def collate(self, columns: Columns) -> dict[str, Any]:
         columns.require("input_ids")

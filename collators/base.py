@@ -12,7 +12,7 @@ from transformers import BatchEncoding, DataCollatorWithPadding
 from collators.columns import Columns, columns_of
 from collators.ragged import longest
 from loading_scripts.core.config import check_choice, name_list, whole_number
-from loading_scripts.text.tokenizers import Tokenizer, load_tokenizer
+from loading_scripts.fields.tokens.tokenizers import Tokenizer, load_tokenizer
 
 IGNORE = -100
 """The label that losses skip."""
@@ -44,6 +44,11 @@ class Collator(DataCollatorWithPadding, ABC):
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name))
         self.keep = tuple(name_list("keep", self.keep))
+
+    @classmethod
+    def for_showing(cls, tokenizer: Tokenizer, **options: Any) -> "Collator":
+        """One whose batches are only looked at, and reach no model."""
+        return cls(tokenizer, return_tensors="np", **options)
 
     @abstractmethod
     def collate(self, columns: Columns) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from collators.ragged import Ragged
-from loading_scripts.core.errors import listed
+from loading_scripts.files.errors import listed
 
 
 class Columns(ABC):

@@ -78,6 +78,10 @@ class HBertCollator(Collator):
         if self.seed is not None:
             whole_number("seed", self.seed, minimum=0)
 
+    @classmethod
+    def for_showing(cls, tokenizer: Any, **options: Any) -> Collator:
+        return super().for_showing(tokenizer, mlm=tokenizer.mask_token_id is not None, **options)
+
     def collate(self, columns: Columns) -> dict[str, Any]:
         columns.require(*COLUMNS)
         tokens, tags = columns.integers("token_input_ids", 2), columns.integers("node_input_ids", 2)

@@ -8,8 +8,8 @@ import torch
 import xxhash
 
 from collators.base import IGNORE
-from loading_scripts.text.tokenizers import Tokenizer
-from loading_scripts.text.words import Words
+from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.fields.tokens.words import Words
 
 
 class Vocabulary:

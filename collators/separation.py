@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from collators.private_api import is_under_autocast, uses_flash
 from collators.undisturbed import model_kept, random_state_kept
 from loading_scripts.core.arrays import runs
 
@@ -21,10 +22,6 @@ Run = Callable[[Tensor, Tensor], Tensor]
 
 class Untraceable(Exception):
     pass
-
-
-def uses_flash(model: nn.Module) -> bool:
-    return "flash" in str(getattr(getattr(model, "config", None), "_attn_implementation", ""))
 
 
 def flash_bounds(positions: np.ndarray) -> dict[str, Any]:
@@ -99,7 +96,7 @@ def trial_ids(model: nn.Module, *shape: int) -> Tensor:
 def tolerance(model: nn.Module) -> float:
     """The `difference` that rounding can cause, in the precision that the model runs in on trial."""
     exact = all(weight.dtype.itemsize >= 4 and weight.is_cpu for weight in model.parameters())
-    return 1e-4 if exact and not hasattr(model, "_original_forward") else 5e-2  # That is Accelerate's autocast.
+    return 1e-4 if exact and not is_under_autocast(model) else 5e-2
 
 
 def difference(actual: Tensor, expected: Tensor) -> float:

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from collators.private_api import buffer_slots
+
 
 @contextmanager
 def random_state_kept(device: torch.device) -> Iterator[None]:
@@ -24,7 +26,7 @@ def random_state_kept(device: torch.device) -> Iterator[None]:
 @contextmanager
 def model_kept(model: nn.Module) -> Iterator[None]:
     """Evaluation mode without gradients. Attributes, such as a recurrent state, and buffers are put back."""
-    attributes = [(module, dict(vars(module)), dict(module._buffers)) for module in model.modules()]
+    attributes = [(module, dict(vars(module)), dict(buffer_slots(module))) for module in model.modules()]
     values = [(buffer, buffer.clone()) for buffer in model.buffers()]
     with torch.no_grad():
         try:
@@ -34,6 +36,6 @@ def model_kept(model: nn.Module) -> Iterator[None]:
             for module, before, buffers in attributes:
                 vars(module).clear()
                 vars(module).update(before)
-                module._buffers.update(buffers)
+                buffer_slots(module).update(buffers)
             for buffer, value in values:
                 buffer.copy_(value)

@@ -8,7 +8,7 @@ import numpy as np
 from collators.base import IGNORE, Collator
 from collators.columns import Columns
 from collators.ragged import MASK, Layout, Ragged
-from loading_scripts.text.tokenizers import Tokenizer
+from loading_scripts.fields.tokens.tokenizers import Tokenizer
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,19 +10,19 @@ import numpy as np
 import pyarrow as pa
 from datasets import ClassLabel, DatasetInfo, Features, Sequence, Value
 
-from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.config import check_choice, name_list, whole_number
-from loading_scripts.core.discovery import SPLITS
-from loading_scripts.core.errors import FormatError, listed, shown
-from loading_scripts.core.files import DataFile, Shard
-from loading_scripts.core.layouts import Partition, partitions
+from loading_scripts.core.config import check_choice, name_list, option, whole_number
+from loading_scripts.core.counts import Counts
 from loading_scripts.core.origins import with_origins
-from loading_scripts.core.readers import Records
-from loading_scripts.core.readers.parquet import ParquetReader
-from loading_scripts.text.article_rows import Frame
-from loading_scripts.text.encoder import AUTO, Encoder, row_limit
-from loading_scripts.text.tokenizers import TokenizerSpec
-from loading_scripts.text.unknown_tokens import TokenizingConfig, count_unknown
+from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig, count_unknown
+from loading_scripts.fields.tokens.encoder import AUTO, Encoder, row_limit
+from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
+from loading_scripts.files.data_files import DataFile, Shard
+from loading_scripts.files.discovery import SPLITS
+from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.readers import Records
+from loading_scripts.files.readers.parquet import ParquetReader
+from loading_scripts.topics.partitions import Partition, partitions
+from loading_scripts.topics.rows import Frame
 
 LINE_BREAK = re.compile(r"[\r\n]+")
 
@@ -32,17 +31,14 @@ LINE_BREAK = re.compile(r"[\r\n]+")
 class ArticlesConfig(TokenizingConfig):
     """Options of the `articles` format."""
 
-    topics: list[str] | None = None
-    """The topics to load. By default, all that are found."""
-
-    tokenizer: TokenizerSpec | None = None
-    """A tokenizer, or what `padloom.load_tokenizer` takes. Without one, rows hold the sentences."""
-
-    max_length: int | str = AUTO
-    """Longest row, in tokens: by default the tokenizer's limit, and 512 at most."""
-
-    overflow: str = "continue"
-    """What doesn't fit a row goes on in the next (`"continue"`), or is lost (`"drop"`)."""
+    topics: list[str] | None = option(None, "The topics to load. By default, all that are found.")
+    tokenizer: TokenizerSpec | None = option(
+        None, "A tokenizer, or what `padloom.load_tokenizer` takes. Without one, rows hold the sentences."
+    )
+    max_length: int | str = option(AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 512 at most.")
+    overflow: str = option(
+        "continue", 'What doesn\'t fit a row goes on in the next (`"continue"`), or is lost (`"drop"`).'
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,11 +49,11 @@ class ArticlesConfig(TokenizingConfig):
         check_choice("overflow", self.overflow, ("continue", "drop"))
 
 
-class Articles(FileBuilder):
+class Articles(TokenizingBuilder):
     """Parquet files in `topic=<topic>/label=<split>` folders, with an article in each `paragraph`."""
 
     BUILDER_CONFIG_CLASS = ArticlesConfig
-    SUFFIXES = (".parquet",)
+    suffixes = (".parquet",)
 
     def _info(self) -> DatasetInfo:
         text = {"input_ids": Sequence(Value("int32"))} if self.encoder else {"paragraph": Sequence(Value("string"))}
@@ -98,13 +94,13 @@ class Articles(FileBuilder):
     def divide(self, shard: Shard, step: int) -> list[Shard]:
         return [shard]
 
-    def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
+    def tables(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
         topic = self._topic_of[shard.file]
         for records in ParquetReader().read(shard, ["paragraph"]):
             paragraphs = zip(records.numbers, _paragraphs(records), strict=True)
             articles = {number: sentences for number, sentences in paragraphs if any(map(str.strip, sentences))}
-            counts["read"] += len(records)
-            counts["left out as empty"] += len(records) - len(articles)
+            counts.read += len(records)
+            counts.losses["left out as empty"] += len(records) - len(articles)
             if not articles:
                 continue
             rows, numbers = pa.array(articles.values(), pa.list_(pa.string())), np.array(list(articles))

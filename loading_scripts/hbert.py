@@ -1,26 +1,24 @@
 """`hbert`: web pages as layered trees, for Webformer-style pre-training. See docs/hbert.md."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
 from datasets import DatasetInfo, Features, Sequence, Value
 
-from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.config import check_choice, whole_number
-from loading_scripts.core.discovery import PAGE_SUFFIXES, Finder
-from loading_scripts.core.files import Shard
+from loading_scripts.core.config import check_choice, option, whole_number
+from loading_scripts.core.counts import Counts
 from loading_scripts.core.origins import with_origins
+from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig
+from loading_scripts.fields.tokens.encoder import Encoder
+from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
+from loading_scripts.files.data_files import Shard
 from loading_scripts.pages.flat_rows import read_flat_rows
 from loading_scripts.pages.page_rows import RowMaker
 from loading_scripts.pages.rows import to_table
-from loading_scripts.pages.sources import PageReader, record_reader, source_names
+from loading_scripts.pages.sources import PAGE_SUFFIXES, PageReader, record_reader, source_names
 from loading_scripts.pages.tags import PageIds, add_html_tags
-from loading_scripts.text.encoder import Encoder
-from loading_scripts.text.tokenizers import TokenizerSpec
-from loading_scripts.text.unknown_tokens import TokenizingConfig
 
 HTML_OPTIONS = ("tokenizer", "max_unknown_share", "max_layers", "max_leaves", "bad_pages")
 MOST_LAYERS = 64
@@ -30,26 +28,19 @@ MOST_LAYERS = 64
 class HBertConfig(TokenizingConfig):
     """Options of the `hbert` format."""
 
-    max_seq_len: int = 256
-    """Places that each leaf takes up in a file of rows, and the longest leaf made from a page."""
-
-    max_node_len: int = 10
-    """Places that each node takes up: `[CLS]`, its tag and its slots."""
-
-    pad_token_id: int = 0
-    """The id that a file of rows is padded with. For pages it is the tokenizer's."""
-
-    tokenizer: TokenizerSpec | None = None
-    """For pages: a tokenizer's name or folder, or a tokenizer after `padloom.add_html_tags`."""
-
-    max_layers: int = 5
-    """For pages: the layers of a row. What lies deeper is flattened into the leaves of the last one."""
-
-    max_leaves: int = 64
-    """For pages: the most leaves in a row. A bigger page goes on in further rows."""
-
-    bad_pages: str = "error"
-    """For pages: `"skip"` leaves out and reports those that would else be errors."""
+    max_seq_len: int = option(
+        256, "Places that each leaf takes up in a file of rows, and the longest leaf made from a page."
+    )
+    max_node_len: int = option(10, "Places that each node takes up: `[CLS]`, its tag and its slots.")
+    pad_token_id: int = option(0, "The id that a file of rows is padded with. For pages it is the tokenizer's.")
+    tokenizer: TokenizerSpec | None = option(
+        None, "For pages: a tokenizer's name or folder, or a tokenizer after `padloom.add_html_tags`."
+    )
+    max_layers: int = option(
+        5, "For pages: the layers of a row. What lies deeper is flattened into the leaves of the last one."
+    )
+    max_leaves: int = option(64, "For pages: the most leaves in a row. A bigger page goes on in further rows.")
+    bad_pages: str = option("error", 'For pages: `"skip"` leaves out and reports those that would else be errors.')
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,11 +63,12 @@ class HBertConfig(TokenizingConfig):
         return options if self.name == "html" else {k: v for k, v in options.items() if k not in HTML_OPTIONS}
 
 
-class HBert(FileBuilder):
+class HBert(TokenizingBuilder):
     """Layered pages without their padding: from Webformer's JSON Lines or, with the config `html`, from raw pages."""
 
     BUILDER_CONFIG_CLASS = HBertConfig
     CONFIG_NAMES = ("default", "html")
+    TITLED = PAGE_SUFFIXES
 
     @property
     def _from_html(self) -> bool:
@@ -106,11 +98,9 @@ class HBert(FileBuilder):
             features.update(source=Value("string"), part=Value("int32"))
         return DatasetInfo(features=features)
 
-    @cached_property
-    def finder(self) -> Finder:
-        finder = super().finder
-        finder.suffixes = (*PAGE_SUFFIXES, ".jsonl", ".ndjson", ".parquet") if self._from_html else None
-        return finder
+    @property
+    def suffixes(self) -> tuple[str, ...] | None:
+        return (*PAGE_SUFFIXES, ".jsonl", ".ndjson", ".parquet") if self._from_html else None
 
     def make_encoder(self) -> Encoder | None:
         if encoder := super().make_encoder():
@@ -127,10 +117,10 @@ class HBert(FileBuilder):
 
     @cached_property
     def _pages(self) -> PageReader:
-        return PageReader(source_names(self._all_files), skip_bad=self.config.bad_pages == "skip")
+        return PageReader(source_names(self.all_files), skip_bad=self.config.bad_pages == "skip")
 
     def key_contents(self) -> dict[str, object]:
-        sources = [self._pages.names[file] for file in self._all_files] if self._from_html else None
+        sources = [self._pages.names[file] for file in self.all_files] if self._from_html else None
         return super().key_contents() | {"sources": sources, "encoding": self.config.encoding}
 
     def divide(self, shard: Shard, step: int) -> list[Shard]:
@@ -139,16 +129,18 @@ class HBert(FileBuilder):
         reader = record_reader(shard.file)
         return shard.cut(reader.cuts(shard.file, step) if reader else [])
 
-    def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
-        return self.all_tables([shard], counts)
-
-    def all_tables(self, shards: list[Shard], counts: Counter[str]) -> Iterator[pa.Table]:
+    def tables(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
         config = self.config
         if self._from_html:
-            pages = (page for shard in shards for page in self._pages.read(shard, counts))
-            yield from self._row_maker.tables(pages, counts)
+            yield from self._row_maker.tables(self._pages.read(shard, counts), counts)
             return
-        for shard in shards:
-            for rows in read_flat_rows(shard, config.max_seq_len, config.max_node_len, config.pad_token_id):
-                counts["read"] += len(rows)
-                yield with_origins(to_table(list(rows.values()), config.max_node_len), list(rows))
+        for rows in read_flat_rows(shard, config.max_seq_len, config.max_node_len, config.pad_token_id):
+            counts.read += len(rows)
+            yield with_origins(to_table(list(rows.values()), config.max_node_len), list(rows))
+
+    def tables_by_split(self, shards: list[Shard], counts: Mapping[str, Counts]) -> Iterator[tuple[str, pa.Table]]:
+        if not self._from_html:
+            return super().tables_by_split(shards, counts)
+        ((split, found),) = counts.items()  # Many small files are tokenized together.
+        pages = (page for shard in shards for page in self._pages.read(shard, found))
+        return ((split, table) for table in self._row_maker.tables(pages, found))

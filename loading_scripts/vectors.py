@@ -1,6 +1,5 @@
 """`vectors`: sequences of float vectors, for encoder-decoder models. See docs/vectors.md."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,15 +10,16 @@ from datasets import DatasetInfo, Features, Sequence, Value
 
 from loading_scripts.core.arrays import batched, lists
 from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.config import FileConfig, check_choice, whole_number
-from loading_scripts.core.errors import FormatError
-from loading_scripts.core.files import BLOCK_SIZE, DataFile, Place, Shard
-from loading_scripts.core.labels import LARGEST_FLOAT
-from loading_scripts.core.layouts import paired_files
-from loading_scripts.core.limits import LARGEST_ID
+from loading_scripts.core.config import FileConfig, check_choice, option, whole_number
+from loading_scripts.core.counts import Counts
 from loading_scripts.core.origins import with_origins
-from loading_scripts.core.readers import literals
-from loading_scripts.core.readers.literals import BadLine
+from loading_scripts.fields.labels.values import LARGEST_FLOAT
+from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
+from loading_scripts.files.errors import FormatError
+from loading_scripts.files.limits import LARGEST_ID
+from loading_scripts.sequences import literals
+from loading_scripts.sequences.literals import BadLine
+from loading_scripts.sequences.pairs import paired_files
 
 Row = dict[str, np.ndarray]
 
@@ -28,11 +28,11 @@ Row = dict[str, np.ndarray]
 class VectorsConfig(FileConfig):
     """Options of the `vectors` format."""
 
-    mode: str = "regression"
-    """`"regression"`: an output line is a list of vectors. `"classification"`: it is `(vectors, classes)`."""
-
-    num_classes: int | None = None
-    """For classification: the classes run from 0 to one below this."""
+    mode: str = option(
+        "regression",
+        '`"regression"`: an output line is a list of vectors. `"classification"`: it is `(vectors, classes)`.',
+    )
+    num_classes: int | None = option(None, "For classification: the classes run from 0 to one below this.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,14 +75,15 @@ class Vectors(FileBuilder):
     def divide(self, shard: Shard, step: int) -> list[Shard]:
         return literals.cut_pair(shard, step)
 
-    def survey(self, shards: list[Shard], *, streaming: bool) -> None:
+    def survey(self, shards: list[Shard], *, streaming: bool) -> list[str]:
         first = next((row for shard in shards for _, row in self._rows(shard)), {})
         self.widths = {name: values.shape[1] for name, values in first.items() if values.ndim == 2}
+        return []
 
-    def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
+    def tables(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
         for block in batched(self._rows(shard), lambda row: sum(part.nbytes for part in row[1].values()), BLOCK_SIZE):
             numbers, rows = zip(*block, strict=True)
-            counts["read"] += len(rows)
+            counts.read += len(rows)
             yield with_origins(_table(rows, self.info.features), numbers)
 
     def _rows(self, shard: Shard) -> Iterator[tuple[int, Row]]:

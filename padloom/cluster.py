@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -13,15 +12,18 @@ from datasets.utils import tqdm
 
 from loading_scripts.core.arrays import batched
 from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.discovery import Pattern
-from loading_scripts.core.files import DataFile, Shard
-from loading_scripts.core.report import TOKENS, UNKNOWN, Report, SplitReport
+from loading_scripts.core.counts import Counts
+from loading_scripts.core.report import Report
+from loading_scripts.files.data_files import DataFile, Shard
+from loading_scripts.files.discovery import Pattern
 from padloom.extras import needs_extra
-from padloom.formats import builder_class
+from padloom.formats.format import Format
+from padloom.formats.registry import format_named
 from padloom.sharing.blocks import block_digests, digests_of
+from padloom.sharing.card import DEFAULT
 from padloom.sharing.files import files_in, parquet_writer, shard_name, write_rows, write_tokenizer
 from padloom.sharing.folder import Folder
-from padloom.sharing.record import DATA, TOKENIZER, Figures, Record
+from padloom.sharing.manifest import DATA, TOKENIZER, Figures, Manifest
 
 with needs_extra("dask"):
     from distributed import Client, as_completed
@@ -39,6 +41,7 @@ class Task(NamedTuple):
 
 @dataclass
 class Plan:
+    format: Format
     builder: FileBuilder
     """After its survey."""
     versions: dict[DataFile, str]
@@ -62,7 +65,7 @@ def build(
     """Write the export of `padloom.load_dataset(format_name, name, **options)` to `output`.
 
     Args:
-        format_name: One of the five formats.
+        format_name: A format that is known here. The workers need its package too.
         name: Its config.
         output: A path or fsspec URL that the workers can write to. They must be able to read the files too.
         scheduler: The address of a Dask scheduler.
@@ -73,11 +76,12 @@ def build(
         **options: `data_files`, `data_dir` and the format's options.
     """
     place = Folder.at(output, storage_options)
-    builder = builder_class(format_name)(config_name=name, storage_options=storage_options, **options)
+    format = format_named(format_name)
+    builder = format.make_builder(name, storage_options=storage_options, **options)
     # The files are found here, as relative paths mean this machine's. A refusal should come before the work.
-    place.card_to_replace(builder.files, replace)
+    place.card_to_replace(DEFAULT, builder.files, replace)
     with Client(scheduler, set_as_default=False) as client:
-        planning = client.submit(_plan, builder, shard_bytes, pure=False)
+        planning = client.submit(_plan, format, builder, shard_bytes, pure=False)
         plan: Plan = planning.result()
         futures = client.map(_write, range(len(plan.tasks)), plan=planning, place=place, pure=False)
         for future in tqdm(as_completed(futures, loop=client.loop), "Writing shards", len(futures), delay=1):
@@ -87,7 +91,7 @@ def build(
     return _finish(plan, tallies, place, license, replace)
 
 
-def _plan(builder: FileBuilder, shard_bytes: int) -> Plan:
+def _plan(format: Format, builder: FileBuilder, shard_bytes: int) -> Plan:
     versions, tasks = builder.file_versions(), []
     for split, shards in builder.survey_all(streaming=False).items():
         parts = builder.divided(shards, shard_bytes)
@@ -95,7 +99,7 @@ def _plan(builder: FileBuilder, shard_bytes: int) -> Plan:
         tasks += [Task(split, shard_name(split, number), group) for number, group in enumerate(groups)]
     contents = {file: f"{shard_bytes} {file.path} {version}" for file, version in versions.items()}
     key = builder.cache_key(builder.by_split(contents))
-    return Plan(builder, versions, tasks, f"{DATA}/{key[:16]}")
+    return Plan(format, builder, versions, tasks, f"{DATA}/{key[:16]}")
 
 
 def _write(number: int, plan: Plan, place: Folder) -> dict[str, Any]:
@@ -108,14 +112,13 @@ def _write(number: int, plan: Plan, place: Folder) -> dict[str, Any]:
         finished.seek(0)
         return tally | {"digests": block_digests(finished)}
 
-    counts: Counter[str] = Counter(read=0)
+    counts = Counts()
     with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:
         with parquet_writer(drafts / task.name, features) as writer:
-            figures = write_rows(plan.builder.stored_tables(task.shards, counts), features, writer)
-            tally = {"figures": asdict(figures), "counts": dict(counts, rows=figures.rows)}
-            # The message of a skipped page holds its path, so only their number is stored.
-            of_tokens = {name: counts[name] for name in (TOKENS, UNKNOWN)}
-            stored = tally | {"counts": SplitReport.of([], tally["counts"]).counts | of_tokens}
+            figures = write_rows(plan.builder.stored_tables(task.shards, counts), features, plan.format, writer)
+            tally = {"figures": asdict(figures), "counts": vars(counts)}
+            # The message of a skipped record holds its path, so only their number is stored.
+            stored: dict[str, Any] = tally | {"counts": vars(counts) | {"skipped": []}}
             writer.add_key_value_metadata({TALLY: json.dumps(stored)})
         tally["digests"] = digests_of(drafts / task.name)
         if figures.rows:
@@ -125,34 +128,33 @@ def _write(number: int, plan: Plan, place: Folder) -> dict[str, Any]:
 
 def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: str | None, replace: bool) -> Report:
     figures: dict[str, Figures] = {}
-    counts: dict[str, Counter[str]] = {task.split: Counter() for task in plan.tasks}
+    parts: dict[str, list[dict[str, Any]]] = {task.split: [] for task in plan.tasks}
     shards = {}
     for task, tally in zip(plan.tasks, tallies, strict=True):
-        counts[task.split].update(tally["counts"])
+        parts[task.split].append(tally["counts"])
         if tally["figures"]["rows"]:
             figures[task.split] = figures.get(task.split, Figures()) + Figures(**tally["figures"])
             shards[task.name] = tally["digests"]
     builder = plan.builder
     if not figures:
         raise builder.no_rows()
-    for split, found in counts.items():
-        builder.check_counts(split, found)
+    counts = {split: Counts.total(found) for split, found in parts.items()}
+    report = builder.report(counts, builder.reviewed(counts))
     place.fs.invalidate_cache()
     version = f"{place.root}/{plan.folder}"
     if not set(shards) <= {posixpath.relpath(path, version) for path in place.fs.find(version)}:
         raise OSError(f"The workers' shards are not in {place.root}. Choose an output that all machines share.")
-    report = builder.report({split: dict(found) for split, found in counts.items()}, builder.notes)
-    record = Record.of(report, builder.info.features, figures)
+    manifest = Manifest.of(plan.format, report, builder.info.features, figures)
     with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:
-        if builder.encoder:
-            write_tokenizer(builder.encoder.tokenizer, drafts / TOKENIZER)
+        if builder.tokenizer is not None:
+            write_tokenizer(builder.tokenizer, drafts / TOKENIZER)
         own = files_in(drafts)
-        record.folder, record.files = plan.folder, [*shards, *own]
-        record.digests = shards | {name: digests_of(drafts / name) for name in own}
+        manifest.folder, manifest.files = plan.folder, [*shards, *own]
+        manifest.digests = shards | {name: digests_of(drafts / name) for name in own}
         for name in own:
             place.take(drafts / name, f"{plan.folder}/{name}")
     if place.is_local:  # A killed worker leaves its draft.
         place.fs.rm(f"{place.root}/{plan.folder}/{DRAFTS}", recursive=True)
-    place.switch_to(record, license, replace)
+    place.switch_to(manifest, license, replace)
     report.warn()
     return report

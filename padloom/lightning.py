@@ -5,11 +5,11 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from padloom import private_api
+from padloom.batching.lanes import Lanes
+from padloom.batching.loaders import EpochLoader, make_loaders
 from padloom.extras import needs_extra
-from padloom.formats import takes_tokenizer
-from padloom.lanes import Lanes
-from padloom.loaders import EpochLoader, make_loaders
-from padloom.loading import load_dataset
+from padloom.loading import format_at, load_dataset
 
 with needs_extra("lightning"):
     from lightning.pytorch import LightningDataModule
@@ -57,7 +57,8 @@ class DataModule(LightningDataModule):
         self.batch_size, self.eval_batch_size, self.tokenizer, self.lanes = batch_size, eval_batch_size, None, lanes
         self.batching: dict[str, Any] = {"num_workers": num_workers, "group_by_length": group_by_length, "model": model}
         self.order: dict[str, Any] = {"shuffle": shuffle, "seed": seed}
-        if tokenizer is not None and takes_tokenizer(path, name):
+        format = format_at(path, has_files=data_dir is not None or data_files is not None)
+        if tokenizer is not None and format and format.takes_tokenizer(name):
             self.loading["tokenizer"] = tokenizer
         else:
             self.tokenizer = tokenizer
@@ -125,7 +126,7 @@ def _settle_epoch(loop: Any, mid_epoch: bool) -> None:
     if mid_epoch:
         for count in (epochs.current, epochs.total):
             count.processed = count.completed = count.started - 1
-    loop._restarting = loop.epoch_loop.restarting = mid_epoch
+    private_api.set_restarting(loop, mid_epoch)
 
 
 class _FitLoader(EpochLoader):

@@ -7,14 +7,22 @@ from typing import Any
 import datasets
 
 import loading_scripts
-from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.discovery import DataFiles, Pattern
-from loading_scripts.core.labels import without_null_label
-from padloom import formats, scripts
-from padloom.fast_dataset import with_fast_fetch
-from padloom.sharing.builder import OWN_OPTIONS, Export, checksum_options, with_build
+from loading_scripts.core.builder import without_null_label
+from loading_scripts.fields.tokens.tokenizers import load_tokenizer
+from loading_scripts.files.discovery import DataFiles, Pattern
+from loading_scripts.files.errors import FormatError
+from loading_scripts.pages.tags import add_html_tags
+from padloom.fetch.dataset import with_fast_fetch
+from padloom.fetch.joins import follow_joins
+from padloom.fetch.streams import as_stream
+from padloom.formats.entries import OWN
+from padloom.formats.format import Format
+from padloom.formats.registry import find_format
+from padloom.scripts.building import Script
+from padloom.sharing.builder import OWN_OPTIONS, Export, checksum_options, with_provenance
 from padloom.sharing.reopen import find_export
-from padloom.streams import as_stream
+
+__all__ = ["FormatError", "add_html_tags", "format_at", "load_dataset", "load_tokenizer"]
 
 
 def load_dataset(
@@ -49,31 +57,30 @@ def load_dataset(
         FormatError: A file does not hold what the format needs.
     """
     path = os.fspath(path)
+    follow_joins()
     options.pop("trust_remote_code", None)
     options |= _without_paths({"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir})
-    format_name, stored = _format_named(path), None
-    if format_name is None and not path.endswith(".py"):
+    format, stored = format_at(path, has_files=data_dir is not None or data_files is not None), None
+    if format is None and not path.endswith(".py"):
         forced = download_mode in ("force_redownload", datasets.DownloadMode.FORCE_REDOWNLOAD)
-        stored = find_export(path, options, streaming=streaming, forced=forced)
-        stock_options = any(value is not None for key, value in options.items() if key not in OWN_OPTIONS)
-        if stored is None or stock_options or name not in (None, "default"):
+        stored = find_export(path, name, options, streaming=streaming, forced=forced)
+        if stored is None or any(value is not None for key, value in options.items() if key not in OWN_OPTIONS):
             reading = {"split": split, "streaming": streaming, "num_proc": num_proc, "download_mode": download_mode}
             options = (checksum_options() if stored else {}) | options
             loaded = datasets.load_dataset(path, name, trust_remote_code=False, **reading, **options)
-            return as_stream(with_fast_fetch(_as_built(with_build(loaded, stored) if stored else loaded)))
+            return as_stream(with_fast_fetch(_as_built(with_provenance(loaded, stored) if stored else loaded)))
 
     in_memory = bool(options.pop("keep_in_memory", False))
     checks = options.pop("verification_mode", None)
     if stored:
         builder: Any = Export(stored, cache_dir=options["cache_dir"])
-    elif format_name:
-        builder = formats.builder_class(format_name)(config_name=name, **options)
+    elif format:
+        builder = format.make_builder(name, **options)
     else:
-        builder = scripts.make_builder(Path(path).expanduser(), config_name=name, **options)
+        builder = Script(path, options["cache_dir"]).make_builder(name, **options)
     if streaming:
         return as_stream(builder.as_streaming_dataset(split=split))
-    prepare = type(builder).download_and_prepare if isinstance(builder, FileBuilder) else scripts.prepare
-    prepare(builder, download_mode=download_mode, num_proc=num_proc, verification_mode=checks)
+    builder.download_and_prepare(download_mode=download_mode, num_proc=num_proc, verification_mode=checks)
     return with_fast_fetch(builder.as_dataset(split=split, in_memory=in_memory))
 
 
@@ -86,18 +93,18 @@ def _without_paths(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _format_named(path: str) -> str | None:
+def format_at(path: str, *, has_files: bool) -> Format | None:
     """The format for its name or for our own script. A script that the user has changed is not ours."""
-    if path in formats.BUILDERS:
-        return path
     script = Path(path).expanduser()
-    if script.suffix != ".py" or script.stem not in formats.BUILDERS:
+    if script.suffix != ".py":
+        return None if not has_files and script.is_dir() else find_format(path)
+    if (format := find_format(script.stem)) not in OWN:
         return None
     if script.is_file():
         is_ours = script.read_bytes() == Path(loading_scripts.__file__).with_name(script.name).read_bytes()
     else:
         is_ours = script.parent == Path("loading_scripts")
-    return script.stem if is_ours else None
+    return format if is_ours else None
 
 
 def _as_built(loaded: Any) -> Any:

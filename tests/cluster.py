@@ -31,7 +31,7 @@ def listens(port):
 
 
 class Cluster:
-    def __init__(self, home):
+    def __init__(self, home, s3):
         self.home, self.processes, self.workers = home, [], []
         port, self.s3_port = free_port(), free_port()
         self.address = f"tcp://127.0.0.1:{port}"
@@ -44,13 +44,15 @@ class Cluster:
             "AWS_EC2_METADATA_DISABLED": "true",
         }
         self.start("dask", "scheduler", "--port", port, *LOCAL)
-        self.start("moto.server", "--host", "127.0.0.1", "--port", self.s3_port)
+        if s3:
+            self.start("moto.server", "--host", "127.0.0.1", "--port", self.s3_port)
         self.add_worker()
         self.add_worker()
-        wait_until(lambda: listens(port) and listens(self.s3_port))
+        wait_until(lambda: listens(port) and (not s3 or listens(self.s3_port)))
 
     def start(self, *command):
-        environment = os.environ | self.s3_settings | {"PYTHONPATH": str(ROOT), "HF_HOME": str(self.home)}
+        environment = os.environ | self.s3_settings | {"HF_HOME": str(self.home)}
+        environment["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.getenv("PYTHONPATH", "")])
         environment.pop("HF_DATASETS_CACHE", None)
         with open(self.home / f"log-{len(self.processes)}", "w") as log:
             command = [sys.executable, "-m", *map(str, command)]
@@ -62,10 +64,10 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(home):
+def running_cluster(home, s3=True):
     cluster = Cluster.__new__(Cluster)
     try:
-        cluster.__init__(home)
+        cluster.__init__(home, s3)
         yield cluster
     finally:
         for process in cluster.processes:

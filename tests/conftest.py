@@ -54,9 +54,9 @@ def mbert():
 
 @pytest.fixture(scope="session")
 def python3(pytestconfig):
-    """The interpreter of the environment with datasets 3.6.0."""
-    if not (path := os.environ.get("PADLOOM_DATASETS3_PYTHON")):
-        pytest.skip("PADLOOM_DATASETS3_PYTHON is not set; `make test` sets it")
+    """The interpreter of the environment with the oldest releases, such as datasets 3.6.0."""
+    if not (path := os.environ.get("PADLOOM_OLDEST_PYTHON")):
+        pytest.skip("PADLOOM_OLDEST_PYTHON is not set; `make test` sets it")
     return Path(pytestconfig.invocation_params.dir, path)
 
 

@@ -7,14 +7,13 @@ import functools
 import json
 import sys
 import tempfile
-from collections import Counter
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 with __import__("atheris").instrument_imports(["loading_scripts"]) if __name__ == "__main__" else nullcontext():
-    from loading_scripts.core.errors import FormatError
-    from loading_scripts.core.files import DataFile, Shard
     from loading_scripts.core.origins import without_origins
+    from loading_scripts.files.data_files import DataFile, Shard
+    from loading_scripts.files.errors import FormatError
     from loading_scripts.hbert import HBert
     from loading_scripts.pages.sources import PageReader
     from loading_scripts.sentiment import Sentiment
@@ -23,8 +22,9 @@ with __import__("atheris").instrument_imports(["loading_scripts"]) if __name__ =
 from datasets.table import table_cast
 from fsspec.implementations.memory import MemoryFileSystem
 
+from loading_scripts.core.counts import Counts
 from padloom.demo import SAMPLES
-from padloom.hbert_jsonl import flat_row
+from padloom.sharing.webformer import flat_row
 
 CACHE = tempfile.TemporaryDirectory()
 
@@ -48,14 +48,14 @@ def rows_of(made, whole):
         schema = made.info.features.arrow_schema
         rows = [
             row
-            for table in made.tables(whole, Counter())
+            for table in made.tables(whole, Counts())
             for row in table_cast(without_origins(table), schema).to_pylist()
         ]
         parts = made.divide(whole, 16) if whole.file.divisible else [whole]
         try:
             again = [
                 row
-                for table in made.all_tables(parts, Counter())
+                for table in made.stored_tables(parts, Counts())
                 for row in table_cast(without_origins(table), schema).to_pylist()
             ]
         except FormatError as error:
@@ -96,7 +96,7 @@ def pages(choice, data):
     page = shard("a.html", data)
     made._pages = PageReader({page.file: "a.html"}, skip_bad=False)
     with suppress(FormatError):
-        found = [row for table in made.tables(page, Counter()) for row in table.to_pylist()]
+        found = [row for table in made.tables(page, Counts()) for row in table.to_pylist()]
         lines = "\n".join(json.dumps(flat_row(row, limits["max_seq_len"], 0)) for row in found)
         assert len(rows_of(builder(HBert, **limits), shard("rows", lines.encode()))) == len(found)
         assert all(sum(row["seq_num"]) <= shape["max_leaves"] for row in found)

@@ -11,8 +11,15 @@ import torch
 
 import padloom
 from padloom.demo import SAMPLES
+from padloom.formats.entries import OWN
+from padloom.formats.registry import format_named
 
 ROOT = Path(__file__).parents[1]
+FORMATS = [entry.name for entry in OWN]
+
+
+def config_class(name):
+    return format_named(name).part("builder").BUILDER_CONFIG_CLASS
 
 
 def write(name, content):

@@ -114,9 +114,9 @@ def test_a_stream_writes_no_cache(own_cache):
 
 def test_a_file_that_changes_during_a_build_is_refused():
     class Interrupted(Sentence):
-        def tables(self, shard, counts):
+        def tables_by_split(self, shards, counts):
             edit_unseen("a.csv", "lamp", "love")
-            yield from super().tables(shard, counts)
+            yield from super().tables_by_split(shards, counts)
 
     assert "a.csv changed while it was being read" in refusal(Interrupted(data_files="a.csv").download_and_prepare)
 

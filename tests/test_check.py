@@ -23,11 +23,10 @@ from transformers import (
 import padloom
 from collators import ArticleCollator, SentenceCollator, SentimentCollator
 from padloom.demo import SAMPLES
-from padloom.demo.recipes import RECIPES
-from padloom.formats import BUILDERS
+from padloom.formats.registry import format_named
 from tests.families import tiny_model
 from tests.flash import with_flash
-from tests.helpers import sample, sentences
+from tests.helpers import FORMATS, sample, sentences
 
 TINY = SAMPLES / "tokenizer"
 SMALL = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8, "vocab_size": 186}
@@ -61,10 +60,10 @@ def one_odd_row(text, label):
     )
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_sound_set_ups_pass_and_nothing_changes(name):
     rows = sample(name)["train"]
-    model, collator, _, prepared = RECIPES[name].set_up(rows, TINY)
+    model, collator, _, prepared = format_named(name).part("demo").set_up(rows, TINY)
     made = trainer(model, collator, prepared or rows)
 
     def state():

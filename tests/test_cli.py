@@ -8,8 +8,7 @@ from typer.testing import CliRunner
 import padloom
 from padloom.cli import app
 from padloom.demo import SAMPLES
-from padloom.formats import BUILDERS, builder_class
-from tests.helpers import jsonl, rows_of, sample, write
+from tests.helpers import FORMATS, config_class, jsonl, rows_of, sample, write
 from tests.plain_hbert import random_row
 
 TINY = SAMPLES / "tokenizer"
@@ -19,10 +18,10 @@ def run(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)))
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_every_option_is_a_flag_with_its_help(name):
     text = run("build", name, "--help").stdout
-    for option in builder_class(name).BUILDER_CONFIG_CLASS.option_names():
+    for option in config_class(name).option_names():
         assert re.search(rf"│ --{option.replace('_', '-')} +\S+ +[\w\"]", text), option
 
 

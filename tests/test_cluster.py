@@ -13,9 +13,8 @@ import padloom
 from padloom import cluster as padloom_cluster
 from padloom.cli import app
 from padloom.demo import SAMPLES
-from padloom.formats import BUILDERS
 from tests.cluster import running_cluster
-from tests.helpers import jsonl, refusal, rows_of, sample, write
+from tests.helpers import FORMATS, jsonl, refusal, rows_of, sample, write
 from tests.plain_hbert import random_row
 
 TINY = SAMPLES / "tokenizer"
@@ -48,7 +47,7 @@ def assert_same_load(built, output="out"):
     ]
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_the_command_gives_the_rows_of_a_local_build(cluster, name):
     flags = {"hbert": ["--max-seq-len", "32"], "sentiment": ["--split-ratios", "0.8"]}.get(name, [])
     flags += [] if name in ("sentiment", "vectors") else ["--tokenizer", str(TINY)]

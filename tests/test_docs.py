@@ -2,8 +2,7 @@ import re
 
 import pytest
 
-from padloom.formats import BUILDERS, builder_class
-from tests.helpers import ROOT, python_examples
+from tests.helpers import FORMATS, ROOT, config_class, python_examples
 
 PAGES = sorted(path.relative_to(ROOT).as_posix() for path in (ROOT / "docs").glob("*.md"))
 
@@ -18,12 +17,10 @@ def test_examples_print_what_their_comments_say(page, capsys):
         assert capsys.readouterr().out.splitlines()[-len(promised) :] == promised
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_every_option_is_documented(name):
     text = "".join((ROOT / f"docs/{page}.md").read_text() for page in (name, "sentence", "pages", "loading"))
-    assert [
-        option for option in builder_class(name).BUILDER_CONFIG_CLASS.option_names() if f"`{option}`" not in text
-    ] == []
+    assert [option for option in config_class(name).option_names() if f"`{option}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", ["README.md", *PAGES])

@@ -20,10 +20,9 @@ from transformers import AutoTokenizer
 import padloom
 from loading_scripts.core.seals import sealed, unsealed
 from padloom.demo import SAMPLES
-from padloom.fast_dataset import FastDataset
-from padloom.formats import BUILDERS
+from padloom.fetch.dataset import FastDataset
 from padloom.sharing import files
-from tests.helpers import ROOT, jsonl, rows_of, sample, sentences, write
+from tests.helpers import FORMATS, ROOT, jsonl, rows_of, sample, sentences, write
 from tests.plain_datasets import as_published, load_without_padloom
 
 
@@ -42,14 +41,14 @@ def words(*names):
 @pytest.mark.parametrize("release", ["current", "3.6"])
 def test_plain_datasets_loads_the_same_rows_and_features(release, request):
     python = sys.executable if release == "current" else request.getfixturevalue("python3")
-    built = {name: sample(name) for name in BUILDERS}
+    built = {name: sample(name) for name in FORMATS}
     for name, splits in built.items():
         padloom.export(splits, f"out/{name}")
     loaded = load_without_padloom(python, [f"out/{name}" for name in built], os.environ)
     assert loaded == list(map(as_published, built.values()))
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_padloom_gets_all_of_it_back_and_the_cards_lines_run(name, tmp_path):
     built = sample(name)
     padloom.export(built, "path/to/this/folder", license="cc0-1.0")
@@ -232,7 +231,7 @@ def test_many_shards_and_many_classes_load_with_plain_datasets(release, request,
     python = sys.executable if release == "current" else request.getfixturevalue("python3")
     monkeypatch.setattr(files, "SHARD_BYTES", 1)
     monkeypatch.setattr(files, "SHARDS_PER_FOLDER", 2)
-    monkeypatch.setattr("padloom.lengths.MOST_ROWS", 1)
+    monkeypatch.setattr("padloom.fetch.tables.MOST_ROWS", 1)
     content = "sentence,label\n" + "".join(f"a,class {n}\n" for n in range(7))
     names = [f"class {n}" for n in range(100_000)]
     built = {"train": sentences("a.csv", content, label_names=names, tokenizer="bytes")}

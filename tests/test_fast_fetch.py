@@ -4,16 +4,19 @@ import pickle
 import random
 
 import datasets
+import numpy as np
 import pyarrow as pa
 import pytest
 import torch
 from torch.utils.data import DataLoader, Subset
-from transformers import DataCollatorWithPadding, default_data_collator
+from transformers import DataCollatorWithPadding, Trainer, TrainingArguments, default_data_collator
 from transformers.trainer_utils import RemoveColumnsCollator
 
 import padloom
 from collators import SentenceCollator
 from collators.columns import DictColumns
+from padloom.fetch.columns import ArrowColumns
+from tests.families import tiny_model
 from tests.helpers import assert_same_batch, jsonl, sentences
 
 
@@ -39,7 +42,7 @@ STEPS = {
     "removal": lambda ds: ds.remove_columns("sentence"),
     "cast": lambda ds: ds.cast_column("label", datasets.Value("float32")),
     "pickle": lambda ds: pickle.loads(pickle.dumps(ds)),
-    "joined": lambda ds: padloom.with_fast_fetch(datasets.concatenate_datasets([ds.skip(33), ds.shuffle(seed=2)])),
+    "joined": lambda ds: datasets.concatenate_datasets([ds.skip(33), ds.shuffle(seed=2)]),
     "some columns": lambda ds: ds.with_format("numpy", columns=["input_ids", "label"]),
 }
 
@@ -55,13 +58,44 @@ def test_the_fetch_survives_and_makes_no_row(dataset, tiny, step):
     assert_same_batch(batch, stock(tiny, [derived[key] for key in keys]))
 
 
+class OnlyFast(SentenceCollator):
+    def collate(self, columns):
+        assert isinstance(columns, ArrowColumns)
+        return super().collate(columns)
+
+
 @pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_workers(dataset, tiny, context):
+def test_workers_take_the_fast_fetch(dataset, tiny, context):
     dataset.__getitems__([0])
-    loader = DataLoader(dataset, 20, collate_fn=SentenceCollator(tiny), num_workers=1, multiprocessing_context=context)
-    first, second = loader
+    first, second = DataLoader(dataset, 20, collate_fn=OnlyFast(tiny), num_workers=1, multiprocessing_context=context)
     assert_same_batch(first, stock(tiny, dataset.take(20)))
     assert_same_batch(second, stock(tiny, dataset.skip(20)))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_trainer_takes_the_fast_fetch(dataset, tiny, workers):
+    def trainer(rows):
+        arguments = TrainingArguments("out", num_train_epochs=1, dataloader_num_workers=workers, save_strategy="no")
+        return Trainer(tiny_model("bert", "SequenceClassification", num_labels=3), arguments, OnlyFast(tiny), rows)
+
+    assert trainer(dataset).train().global_step == 5
+    assert len(trainer(dataset).predict(dataset).predictions) == 40
+    with pytest.raises(AssertionError):
+        trainer(datasets.Dataset(dataset.data)).train()
+
+
+@pytest.mark.parametrize("wrong", [10**6, -3, 1])
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_damaged_offset_reads_no_other_memory(wrong, depth):
+    offsets = np.array([0, 2, 3, 5, 6], np.int32)
+    column = pa.ListArray.from_arrays(pa.array(offsets), pa.array(range(6)))
+    column = pa.ListArray.from_arrays([0, 1, 2, 3, 4], column) if depth == 2 else column
+    dataset = padloom.with_fast_fetch(datasets.Dataset(pa.table({"x": column})))
+    assert dataset.__getitems__([1, 2]).unread_columns.ragged("x", depth).values.tolist() == [2, 3, 4]
+    offsets[2] = wrong
+    for row in (1, 2) if wrong != 1 else (1,):
+        with pytest.raises(IndexError, match="outside its buffer"):
+            dataset.__getitems__([row]).unread_columns.ragged("x", depth)
 
 
 def test_the_data_stays_memory_mapped(tiny):

@@ -67,18 +67,22 @@ def outcome(process):
 @pytest.mark.parametrize(
     ("fault", "options", "sign"),
     [
-        ({"FAULT": "SIGKILL"}, {"num_proc": 2}, ""),
+        ({"FAULT": "SIGKILL"}, {"num_proc": 2}, None),
         ({"FAULT": "SIGINT"}, {}, "KeyboardInterrupt"),
         ({"DISK": "1000000"}, {}, f"OSError: [Errno {errno.EFBIG}]"),
-        ({"FAULT": "SIGKILL"}, PIECES, ""),
+        ({"FAULT": "SIGKILL"}, PIECES, None),
         ({"DISK": "100000"}, PIECES, f"OSError: [Errno {errno.EFBIG}]"),
     ],
     ids=["killed", "interrupted", "disk full", "killed in training", "disk full in training"],
 )
 def test_the_next_load_after_a_fault_just_works(start, fault, options, sign, own_cache):
     failed = start(options, **fault)
-    assert ["", *outcome(failed).splitlines()][-1].startswith(sign)
-    assert failed.returncode
+    output = outcome(failed)
+    if sign:
+        assert failed.returncode and output.splitlines()[-1].startswith(sign)
+    else:  # It was killed in the middle of its work, and had no chance to clear up.
+        assert failed.returncode == -signal.SIGKILL and WHOLE not in output
+        assert list(own_cache.rglob("sentencepiece-*.lock" if "vocab_size" in options else "*.incomplete/*.arrow"))
     assert not list(own_cache.rglob("dataset_info.json")) and not list(Path().glob("model/*"))
     assert outcome(start(options | {"num_proc": 1})).endswith(WHOLE)
     assert len(list(own_cache.rglob("*.arrow"))) == 1

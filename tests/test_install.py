@@ -1,6 +1,5 @@
 """padloom as a user gets it: installed outside the checkout."""
 
-import configparser
 import os
 import shutil
 import subprocess
@@ -10,10 +9,8 @@ import venv
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
 
-from padloom.formats import BUILDERS
-from tests.helpers import ROOT, losses, python_examples
+from tests.helpers import FORMATS, ROOT, losses, python_examples
 
 
 def run(*command, **options):
@@ -48,17 +45,7 @@ def test_the_demo_runs_offline_and_the_readme_example_works(package, tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
     command = [tmp_path / "env/bin/padloom"] if package is from_wheel else [python, "-m", "padloom"]
     results = losses(run(*command, "demo", env=offline))
-    assert len(results) == len(BUILDERS)
+    assert len(results) == len(FORMATS)
     assert all(after < 0.99 * before for before, after in results)
 
     assert float(run(python, "-c", python_examples("README.md")[0]).split()[-1]) < 0.5
-
-
-@pytest.mark.parametrize(
-    ("name", "too_old"), [("transformers", "5.1"), ("accelerate", "1.12"), ("pyarrow", "16.1"), ("torch", "2.5.1")]
-)
-def test_releases_that_lack_what_we_use_are_ruled_out(name, too_old):
-    setup = configparser.ConfigParser()
-    setup.read(ROOT / "setup.cfg")
-    requirements = map(Requirement, setup["options"]["install_requires"].split())
-    assert too_old not in next(item for item in requirements if item.name == name).specifier

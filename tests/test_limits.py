@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import padloom
-from padloom.lengths import tables_of
+from padloom.fetch.tables import tables_of
 from tests.helpers import jsonl, refusal, sentences, write
 
 CAPPED = """

@@ -5,9 +5,8 @@ from accelerate.state import GradientState
 
 import padloom
 from padloom.demo import SAMPLES
-from padloom.formats import BUILDERS
 from tests.families import tiny_model
-from tests.helpers import assert_same_batch, jsonl, sample, write
+from tests.helpers import FORMATS, assert_same_batch, jsonl, sample, write
 from tests.plain_hbert import random_row
 
 
@@ -26,7 +25,7 @@ def order(loader):
 
 
 @pytest.mark.parametrize("streaming", [False, True])
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_each_format_gets_its_collator(name, streaming):
     loaders = padloom.make_loaders(sample(name, streaming=streaming), 4)
     assert set(loaders) == set(sample(name))

@@ -29,7 +29,7 @@ def unpacked(rows):
 
 @pytest.mark.parametrize("route", [lambda ds: ds, lambda ds: ds.shuffle(seed=0), Dataset.to_iterable_dataset])
 def test_every_example_is_there_whole_in_full_rows(route, monkeypatch):
-    monkeypatch.setattr("padloom.packing.WINDOW_TOKENS", 64 * 700)
+    monkeypatch.setattr("padloom.batching.packing.WINDOW_TOKENS", 64 * 700)
     given = [*examples(2000, 30), list(range(64))]
     rows = list(padloom.pack(route(Dataset.from_dict({"input_ids": [*given, []], "topic": [0] * 2002})), 64))
     assert Counter(map(tuple, unpacked(rows))) == Counter(map(tuple, given))

@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from padloom.formats import BUILDERS
-from tests.helpers import ROOT, sample
+from tests.helpers import FORMATS, ROOT, sample
 from tests.hub import Repo, stand_in_hub
 from tests.plain_datasets import as_published, load_without_padloom
 
@@ -31,11 +30,12 @@ def edit(old, new, path="folder/README.md"):
     open(path, "w").write(text.replace(old, new, 1))
 
 def in_shards(count):
-    padloom.sharing.files.SHARD_BYTES, padloom.sharing.files.SHARDS_PER_FOLDER, padloom.lengths.MOST_ROWS = 1, 40, 1
+    padloom.sharing.files.SHARD_BYTES, padloom.sharing.files.SHARDS_PER_FOLDER = 1, 40
+    padloom.fetch.tables.MOST_ROWS = 1
     try:
         padloom.export(sentences("a.csv", "sentence,label\\n" + "".join(f"{n},0\\n" for n in range(count))), "shards")
     finally:
-        reload(padloom.sharing.files), reload(padloom.lengths)
+        reload(padloom.sharing.files), reload(padloom.fetch.tables)
     return padloom.publish("shards", "me/shards")
 
 def command(*arguments):
@@ -75,12 +75,12 @@ def texts(hub, repo):
 @pytest.mark.parametrize("release", ["current", "3.6"])
 def test_each_format_goes_up_in_one_private_commit_and_plain_datasets_loads_it(hub, release, request, tmp_path):
     python = sys.executable if release == "current" else request.getfixturevalue("python3")
-    for name in BUILDERS:
+    for name in FORMATS:
         assert hub.ask(f"padloom.publish(sample({name!r}), '{name}-{release}')") == f"me/{name}-{release}"
         assert (len(hub.repos[f"me/{name}-{release}"].commits), hub.repos[f"me/{name}-{release}"].private) == (1, True)
     environment = hub.environment | {"HF_HOME": str(tmp_path)}
-    loaded = load_without_padloom(python, [f"me/{name}-{release}" for name in BUILDERS], environment)
-    assert loaded == [as_published(sample(name)) for name in BUILDERS]
+    loaded = load_without_padloom(python, [f"me/{name}-{release}" for name in FORMATS], environment)
+    assert loaded == [as_published(sample(name)) for name in FORMATS]
 
 
 @pytest.mark.parametrize("streaming", [False, True])
@@ -95,7 +95,7 @@ def test_padloom_gets_its_record_back_from_the_hub(hub, streaming):
     assert b'padloom.load_dataset("me/back")' in hub.repos["me/back"].files["README.md"]
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", FORMATS)
 def test_the_stock_push_works(hub, name):
     assert "/commit/" in hub.ask(f"sample({name!r}).push_to_hub('me/stock-{name}')")
     assert hub.repos[f"me/stock-{name}"].private
@@ -224,3 +224,12 @@ def test_damage_on_the_hub_is_noticed(hub):
     files |= {path: data.replace(b"lamp", b"lamb") for path, data in files.items() if path.endswith(".parquet")}
     for streaming in (False, True):
         assert "not what was exported" in hub.ask(f"rows_of(padloom.load_dataset('me/damaged', streaming={streaming}))")
+
+
+def test_a_dataset_of_several_configs_that_padloom_did_not_build(hub):
+    for name in ("one", "two"):
+        hub.ask(f"padloom.export(datasets.Dataset.from_dict({{'x': [{name!r}]}}), 'configs', config_name={name!r})")
+    assert hub.ask("padloom.publish('configs', 'me/configs')") == "me/configs"
+    for library in ("padloom", "datasets"):
+        assert hub.ask(f"{library}.load_dataset('me/configs', 'two')['train'][0]") == {"x": "two"}
+    assert "would delete" in hub.ask("padloom.publish(datasets.Dataset.from_dict({'x': [1]}), 'me/configs')")

@@ -7,8 +7,8 @@ import random
 import pytest
 
 import padloom
-from loading_scripts.core.readers.dialect import Dialect
-from loading_scripts.core.readers.regular_csv import regular_table
+from loading_scripts.files.readers.dialect import Dialect
+from loading_scripts.files.readers.regular_csv import regular_table
 from tests.helpers import delimited, jsonl, parquet, refusal, sentences
 
 TEXTS = ["null", "NA", "007", "2031-04-05", "# hi", "", ' "so", he said\t ', "two\nlines\r\nor three", "é\u2028\x85中"]

@@ -9,8 +9,8 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, Trainer
 
 import padloom
 from collators import SentimentCollator
-from loading_scripts.text.cleanup import process_str, process_tweet
-from tests.helpers import assert_same_batch, jsonl, refusal, write
+from loading_scripts.fields.cleanup import process_str, process_tweet
+from tests.helpers import assert_same_batch, jsonl, refusal, rows_of, write
 
 EMOTIONS = "anger anticipation disgust fear joy love optimism pessimism sadness surprise trust".split()  # noqa: SIM905
 
@@ -165,3 +165,17 @@ def test_a_callable_cleans_and_a_changed_one_rebuilds():
 )
 def test_clean_up(function, text, cleaned):
     assert function(text) == cleaned
+
+
+@pytest.mark.parametrize("name", ["sentence", "sentiment"])
+def test_a_hold_out_cleans_each_text_once(name, tmp_path):
+    def clean(text):
+        with open("calls", "a") as file:
+            file.write(".")
+        return text.upper()
+
+    write("a.csv", "sentence,label\n" + "".join(f"text {n},{n % 2}\n" for n in range(200)))
+    options = {"data_files": "a.csv", "split_ratios": "6/2/2", "process_fn": clean, "tokenizer": "bytes"}
+    splits = padloom.load_dataset(name, **options)
+    assert (tmp_path / "calls").stat().st_size == sum(splits.num_rows.values()) == 200
+    assert rows_of(splits) == rows_of(padloom.load_dataset(name, streaming=True, **options))

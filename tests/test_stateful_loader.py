@@ -7,7 +7,7 @@ import torch
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import padloom
-from padloom.pairing import collator_for
+from padloom.batching.collating import collator_for
 from tests.helpers import sample
 
 

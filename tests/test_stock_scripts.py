@@ -7,8 +7,7 @@ import subprocess
 
 import padloom
 from padloom.demo import SAMPLES
-from padloom.formats import BUILDERS
-from tests.helpers import ROOT, jsonl, write
+from tests.helpers import FORMATS, ROOT, jsonl, write
 from tests.plain_hbert import random_row
 
 CALLS = {
@@ -49,7 +48,7 @@ print(json.dumps(results))
 
 def test_every_script_gives_the_same_rows(python3, tmp_path):
     shutil.copytree(SAMPLES, "samples")
-    for name in BUILDERS:
+    for name in FORMATS:
         write(f"loading_scripts/{name}.py", (ROOT / f"loading_scripts/{name}.py").read_bytes())
     write("rows/a.jsonl", jsonl(random_row(seed) for seed in range(20)))
     write("cut.jsonl", jsonl([random_row(0)])[:99])
@@ -58,7 +57,7 @@ def test_every_script_gives_the_same_rows(python3, tmp_path):
     error, results = output.splitlines()
 
     assert error.startswith("cut.jsonl:1: the JSON ends too early")
-    assert set(CALLS) >= set(BUILDERS)
+    assert set(CALLS) >= set(FORMATS)
     for call, options in CALLS.items():
         name = call.split()[0]
         expected = {split: rows.to_list() for split, rows in padloom.load_dataset(name, **options).items()}

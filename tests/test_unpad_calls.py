@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import padloom
-from padloom.unpadding import plan, stock
+from padloom.unpadding import plan, private_api
 from padloom.unpadding.batch import Batch
 from tests.families import tiny_model
 from tests.flash import with_flash
@@ -233,11 +233,11 @@ torch.save(model(torch.tensor([[5, 6, 7]])).logits, "logits.pt")
 
 def test_the_private_attributes_that_we_read_are_there():
     model = tiny_model("llama", attention="eager")
-    assert stock.attention_of(model) == "eager"
-    assert stock.uncompiled(torch.compile(model)) is model
+    assert private_api.attention_of(model) == "eager"
+    assert private_api.uncompiled(torch.compile(model)) is model
     for reentrant in (True, False):
         model.gradient_checkpointing_enable({"use_reentrant": reentrant})
-        assert stock.checkpoints_reentrantly(model) is reentrant
+        assert private_api.checkpoints_reentrantly(model) is reentrant
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)

@@ -23,9 +23,9 @@ from transformers import Trainer, TrainingArguments
 
 import padloom
 from collators import LeftToRightCollator
+from padloom.batching.collating import collator_for
 from padloom.demo import SAMPLES
 from padloom.lightning import DataModule
-from padloom.pairing import collator_for
 from tests.helpers import write
 
 RANK, RANKS = int(os.getenv("RANK", 0)), int(os.getenv("WORLD_SIZE", 1))

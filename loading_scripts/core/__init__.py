@@ -1,1 +1,1 @@
-"""What all loading scripts share: the base builder, files, readers, labels and the cache key."""
+"""The base builder, its cache and its report. It knows no format."""

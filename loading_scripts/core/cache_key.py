@@ -20,7 +20,10 @@ INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "pl
 def cache_key(builder_class: type, options: Mapping[str, Any], contents: object) -> str:
     """Digest the `datasets` version, our code, a builder's own code, its options and its files' digests."""
     hasher = xxhash.xxh3_128(f"{datasets.__version__} {builder_class.__name__} {_package_digest()}".encode())
-    hasher.update(_source(sys.modules[builder_class.__module__]))
+    module = sys.modules[builder_class.__module__]
+    hasher.update(_source(module))
+    if module.__package__ != PACKAGE.name:
+        hasher.update(repr(list(_describe_module(module, set()))).encode())
     hasher.update(repr(list(_describe([options, contents], set()))).encode())
     return hasher.hexdigest()
 
@@ -72,7 +75,7 @@ def _describe(value: Any, seen: set[int]) -> Iterator[object]:
 def _describe_module(module: ModuleType, seen: set[int]) -> Iterator[object]:
     """An installed module by its version. The user's own by its source, with those of theirs that it imports."""
     yield module.__name__, _version(module)
-    if _is_users(module) and id(module) not in seen:
+    if _is_users(module) and not module.__name__.startswith(f"{PACKAGE.name}.") and id(module) not in seen:
         seen.add(id(module))
         yield _source(module)
         for member in list(vars(module).values()):

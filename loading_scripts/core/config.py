@@ -2,23 +2,29 @@
 
 import codecs
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Integral
 from typing import Any
 
 from datasets import BuilderConfig
 
-from loading_scripts.core.errors import listed, nearest, shown
+from loading_scripts.files.errors import listed, nearest, shown
 
 LOAD_ARGUMENTS = ("data_files", "data_dir", "split", "cache_dir", "streaming", "num_proc", "download_mode")
+
+
+def option(default: Any, text: str) -> Any:
+    """A field of a config. The text says what it means, in the reference and in its flag's help."""
+    return field(default=default, metadata={"help": text})
 
 
 @dataclass
 class FileConfig(BuilderConfig):
     """Base of the formats' options. A subclass adds fields, and checks them in `__post_init__`."""
 
-    encoding: str | None = None
-    """Encoding of the text files. The default is UTF-8, with or without a byte order mark."""
+    encoding: str | None = option(
+        None, "Encoding of the text files. The default is UTF-8, with or without a byte order mark."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -30,8 +36,15 @@ class FileConfig(BuilderConfig):
 
     @classmethod
     def option_names(cls) -> list[str]:
-        stock = {field.name for field in fields(BuilderConfig)}
-        return [field.name for field in fields(cls) if field.name not in stock]
+        return list(cls.option_texts())
+
+    @classmethod
+    def option_texts(cls) -> dict[str, str]:
+        """Each option's help. One that only has a new default keeps that of its base class."""
+        stock, texts = {item.name for item in fields(BuilderConfig)}, dict[str, str]()
+        for item in (item for base in reversed(cls.__mro__) if is_dataclass(base) for item in fields(base)):
+            texts[item.name] = item.metadata.get("help", texts.get(item.name, ""))
+        return {name: text for name, text in texts.items() if name not in stock}
 
     @classmethod
     def refuse_unknown(cls, format_name: str, names: Iterable[str]) -> None:

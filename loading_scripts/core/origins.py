@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from loading_scripts.core.files import Place, Shard
+from loading_scripts.files.data_files import Place, Shard
 
 COLUMN = "padloom origin"
 

@@ -1,16 +1,12 @@
-"""What a build did, and how that record travels with its datasets."""
+"""What a load did."""
 
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from datasets import DatasetInfo
-
-from loading_scripts.core.errors import printable
-
-SKIPPED = "skipped: "
-"""In a build's counts, this marks the error message of a record that was left out for it."""
-TOKENS, UNKNOWN = "tokens of text", "unknown tokens"
+from loading_scripts.core.counts import Counts
+from loading_scripts.files.errors import printable
 
 
 @dataclass
@@ -22,18 +18,14 @@ class SplitReport:
     """`read` (records in the files), `rows` (rows stored), and one entry for each way in which records were
     cut or left out, such as `truncated`. Empty for a stream, which has not been read yet."""
     skipped: list[str] = field(default_factory=list)
-    """The error of each page that `bad_pages="skip"` left out."""
+    """The error of each record that was left out for being bad."""
     unknown_share: float | None = None
     """How many of the texts' tokens are the unknown token. For a stream, those at its start."""
 
     @classmethod
-    def of(cls, files: list[str], counts: dict[str, int]) -> "SplitReport":
-        skipped = [key.removeprefix(SKIPPED) for key in counts if key.startswith(SKIPPED) for _ in range(counts[key])]
-        plain = {key: count for key, count in counts.items() if not key.startswith(SKIPPED)}
-        if skipped:
-            plain["left out as bad"] = plain.get("left out as bad", 0) + len(skipped)
-        unknown, tokens = plain.pop(UNKNOWN, 0), plain.pop(TOKENS, 0)
-        return cls(files, plain, skipped, unknown / tokens if tokens else None)
+    def of(cls, files: list[str], counts: Counts) -> "SplitReport":
+        plain = {"read": counts.read, "rows": counts.rows, **dict(sorted(counts.losses.items()))}
+        return cls(files, plain, counts.skipped, counts.unknown_tokens / counts.tokens if counts.tokens else None)
 
     @property
     def losses(self) -> dict[str, int]:
@@ -44,13 +36,29 @@ class SplitReport:
 class Report:
     """The files, options and counts of a load. `print` it, or pass it to `dataclasses.asdict`."""
 
-    format: str
+    format: str | None
     options: dict[str, Any]
     splits: dict[str, SplitReport]
     left_out_files: list[str]
     notes: list[str]
+    sources: list["Report"] = field(default_factory=list)
+    """For rows of several loads, the report of each. This one then holds only what they share."""
+
+    @classmethod
+    def joined(cls, reports: Sequence["Report | None"]) -> "Report":
+        """`None` stands for rows that padloom did not build."""
+        sources = [source for report in reports if report for source in report.sources or [report]]
+        shared = {k: v for k, v in sources[0].options.items() if all(s.options.get(k, ...) == v for s in sources)}
+        formats = {report.format if report else None for report in reports}
+        notes = ["Some rows were not built by padloom."] if None in reports else []
+        return cls(sources[0].format if len(formats) == 1 else None, shared, {}, [], notes, sources)
+
+    def as_streamed(self) -> "Report":
+        return replace(self, splits={name: replace(split, counts={}) for name, split in self.splits.items()})
 
     def __str__(self) -> str:
+        if self.sources:
+            return "\n\n".join([*map(str, self.sources), *self.notes])
         lines = [f"{self.format}({', '.join(f'{name}={value!r}' for name, value in self.options.items())})"]
         for name, split in self.splits.items():
             counts = ", ".join(f"{count:,} {what}" for what, count in split.counts.items()) or "streamed"
@@ -76,7 +84,7 @@ class Report:
         )
 
 
-def warn_of_losses(counts: dict[str, int]) -> None:
+def warn_of_losses(counts: Counts) -> None:
     """Log what a stream has cut or left out. It has no report to keep that in."""
     split = SplitReport.of([], counts)
     if split.losses:
@@ -96,32 +104,3 @@ def plain_option(option: Any) -> Any:
 
 def _some(names: list[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
-@dataclass(frozen=True)
-class Build:
-    """The record of a load."""
-
-    report: Report
-    tokenizer: Any
-    """The folder that a cached build saved its tokenizer in, a stream's tokenizer itself, or `None`."""
-    builder: Any = None
-    """To find a row in its file again. It stays in this process: its options may not be picklable."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Build, (self.report, self.tokenizer)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Build":
-        return self
-
-
-class BuildInfo(DatasetInfo):
-    """A `DatasetInfo` with a `Build`.
-
-    `datasets` copies the info into every derived dataset, so the build follows `select`, `map` and the rest.
-    It is no dataclass field, so it stays out of whatever `datasets` saves or uploads.
-    """
-
-    def __init__(self, *, build: Build | None = None, **info: Any) -> None:
-        super().__init__(**info)
-        self.build = build

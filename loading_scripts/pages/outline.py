@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
-from loading_scripts.core.limits import MOST_OPEN_TAGS
 from loading_scripts.pages.decoding import BadPage
 from loading_scripts.pages.tags import GENERIC, OPENING, TOKENS
 
+MOST_OPEN_TAGS = 5_000
+"""An HTML parser's time grows with the square of the nesting. Browsers stop at 512."""
 TEXT, NOTHING = len(TOKENS), len(TOKENS) + 1
 """The symbols that are not places in `TOKENS`."""
 

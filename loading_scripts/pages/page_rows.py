@@ -1,7 +1,6 @@
 """Turns the outlines of many pages into rows, tokenizing their texts together."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from loading_scripts.core.arrays import T, batched, runs, starts
+from loading_scripts.core.counts import Counts
+from loading_scripts.fields.tokenizing import count_unknown
+from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.pages.layering import Item, Layering
 from loading_scripts.pages.outline import TEXT, Outline
 from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row, to_table
 from loading_scripts.pages.tags import PageIds
-from loading_scripts.text.encoder import Encoder
-from loading_scripts.text.unknown_tokens import count_unknown
 
 TEXT_PER_BLOCK = 1 << 19
 CONTEXT = 8
@@ -34,7 +34,7 @@ class RowMaker:
     max_seq_len: int
     max_node_len: int
 
-    def tables(self, pages: Iterable[tuple[str, Outline]], counts: Counter[str]) -> Iterator[pa.Table]:
+    def tables(self, pages: Iterable[tuple[str, Outline]], counts: Counts) -> Iterator[pa.Table]:
         """The rows of pages, which come with their sources."""
         with ThreadPoolExecutor(1) as thread:
             # The tokenizer lets go of Python's lock, so it works on a block while the next one is parsed.
@@ -44,7 +44,7 @@ class RowMaker:
                 ids, lengths = tokens.result()
                 count_unknown(counts, self.encoder.tokenizer, ids)
                 by_page = list(self._rows(outlines, ids, lengths))
-                counts["left out for having no visible text"] += by_page.count(None)
+                counts.losses["left out for having no visible text"] += by_page.count(None)
                 if rows := list(filter(None, by_page)):
                     table = to_table(rows, self.max_node_len, self.max_layers)
                     sizes = np.array([len(page.seq_num) // self.max_layers if page else 0 for page in by_page])

@@ -1,20 +1,20 @@
 """Reads raw pages: one from each HTML file, or one from each record with an `html` column."""
 
 import posixpath
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from loading_scripts.core.discovery import PAGE_SUFFIXES
-from loading_scripts.core.errors import FormatError, listed, printable, shown
-from loading_scripts.core.files import DataFile, Place, Shard
-from loading_scripts.core.limits import LARGEST_RECORD, TOO_LARGE
-from loading_scripts.core.readers import DelimitedOptions, Reader, open_reader
-from loading_scripts.core.report import SKIPPED
+from loading_scripts.core.counts import Counts
+from loading_scripts.files.data_files import DataFile, Place, Shard
+from loading_scripts.files.errors import FormatError, listed, printable, shown
+from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
+from loading_scripts.files.readers import Reader, ReaderOptions, open_reader
 from loading_scripts.pages.decoding import BadPage, decode_page
 from loading_scripts.pages.outline import Outline, outline_of
 
+PAGE_SUFFIXES = (".html", ".htm")
 KEYS = ("html", "id")
 
 
@@ -39,7 +39,7 @@ def record_reader(file: DataFile) -> Reader | None:
     with file.open() as raw:
         if raw.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
             return None
-    return open_reader(file, KEYS, DelimitedOptions())
+    return open_reader(file, KEYS, ReaderOptions())
 
 
 @dataclass
@@ -47,17 +47,17 @@ class PageReader:
     names: Mapping[DataFile, str]
     skip_bad: bool
 
-    def read(self, shard: Shard, counts: Counter[str]) -> Iterator[tuple[str, Outline]]:
+    def read(self, shard: Shard, counts: Counts) -> Iterator[tuple[str, Outline]]:
         """The source and the outline of each page."""
         for source, place, content in self._contents(shard):
-            counts["read"] += 1
+            counts.read += 1
             try:
                 outline = outline_of(_text(content, shard.file.encoding, counts))
             except (BadPage, FormatError) as problem:
                 message = f"{place}: {problem}" if isinstance(problem, BadPage) else str(problem)
                 if not self.skip_bad:
                     raise FormatError(f'{message} To leave such pages out, pass bad_pages="skip".') from None
-                counts[SKIPPED + message] += 1
+                counts.skip(message)
             else:
                 yield source, outline
 
@@ -80,7 +80,7 @@ class PageReader:
                 yield source, place, html
 
 
-def _text(content: object, encoding: str | None, counts: Counter[str]) -> str:
+def _text(content: object, encoding: str | None, counts: Counts) -> str:
     if isinstance(content, DataFile):
         with content.open() as raw:
             content = raw.read(LARGEST_RECORD + 1)
@@ -92,5 +92,5 @@ def _text(content: object, encoding: str | None, counts: Counter[str]) -> str:
     if isinstance(content, str):
         return content
     text, replaced = decode_page(content, encoding)
-    counts["read with a few undecodable bytes"] += replaced > 0
+    counts.losses["read with a few undecodable bytes"] += replaced > 0
     return text

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from collators.undisturbed import random_state_kept
-from loading_scripts.core.errors import printable
+from loading_scripts.files.errors import printable
 from padloom.checks import accumulation, batches, model, padding, settings, targets
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial

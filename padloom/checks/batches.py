@@ -9,11 +9,11 @@ from transformers import Trainer
 from transformers.utils import TransformersKwargs
 
 from collators.base import IGNORE
-from loading_scripts.core.errors import listed
-from padloom.builds import find_build, tokenizer_of
+from loading_scripts.files.errors import listed
+from padloom.batching.lanes import Lanes
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
-from padloom.lanes import Lanes
+from padloom.formats.provenance import known_tokenizer
 
 
 def collating(trial: Trial) -> Iterator[Problem]:
@@ -114,11 +114,10 @@ def other_tokenizer(trial: Trial) -> Iterator[Problem]:
     if not hasattr(theirs, "get_vocab"):
         return
     dataset = trial.dataset.dataset if isinstance(trial.dataset, Lanes) else trial.dataset
-    build = find_build(dataset)
     # The ids may have been made anew since the load, so the rows' own text has the last word.
     fits = _fits_text(theirs, [row for rows in trial.rows for row in rows])
-    if build and build.tokenizer and fits != 1:
-        differs = not tokenizer_of(dataset).get_vocab().items() <= theirs.get_vocab().items()
+    if fits != 1 and (own := known_tokenizer(dataset)) is not None:
+        differs = not own.get_vocab().items() <= theirs.get_vocab().items()
         fix = "Give it padloom.tokenizer_of(dataset)."
     else:
         differs, fix = fits is not None and fits < 0.1, "Use one tokenizer for both."

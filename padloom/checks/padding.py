@@ -9,8 +9,8 @@ from torch.utils.data import IterableDataset
 from transformers import PreTrainedModel
 
 from padloom.checks.trial import BATCHES, Trial
+from padloom.unpadding.private_api import stock_class
 from padloom.unpadding.probe import probe
-from padloom.unpadding.stock import stock_class
 
 NOTABLE = 0.15
 

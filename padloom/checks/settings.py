@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 import datasets
 
+from padloom import private_api
+from padloom.batching.lanes import Lanes
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
-from padloom.lanes import Lanes
-from padloom.streams import Stream
+from padloom.fetch.streams import Stream
 
 SECONDS_TO_FIND_THE_END = 2
 
@@ -69,9 +70,7 @@ def _is_one_share(dataset: object, ranks: int) -> bool:
             and len(dataset) < whole.num_examples
             and abs(len(dataset) - whole.num_examples / ranks) < 1
         )
-    return getattr(dataset, "_distributed", None) is not None or (
-        isinstance(dataset, Lanes) and dataset.rank is not None
-    )
+    return private_api.is_split_by_node(dataset) or (isinstance(dataset, Lanes) and dataset.rank is not None)
 
 
 def _stream_order(trial: Trial) -> Iterator[Problem]:

@@ -11,7 +11,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from collators.base import IGNORE
 from collators.separation import TRIAL_ROWS, causal_fault, flash_bounds
-from loading_scripts.core.errors import listed
+from loading_scripts.files.errors import listed
 from padloom.checks.problem import Problem
 from padloom.checks.trial import LABEL_COLUMNS, Trial
 

@@ -17,6 +17,7 @@ from datasets import Dataset
 from torch.utils.data import IterableDataset
 
 from collators.base import IGNORE
+from padloom import private_api
 
 BATCHES = 16
 MOST_SCANNED = 2_000_000
@@ -62,9 +63,7 @@ class Trial:
         first = self.rows[0][0]
         if not self.trainer.args.remove_unused_columns or not isinstance(first, Mapping):
             return []
-        trainer = copy.copy(self.trainer)
-        trainer._set_signature_columns_if_needed()
-        return [name for name in first if name not in trainer._signature_columns]
+        return [name for name in first if name not in private_api.columns_kept_by(self.trainer)]
 
     def collate(self, rows: list[Any], without: Collection[str]) -> Any:
         if isinstance(rows[0], Mapping):  # Some collators change the rows that they are given.
@@ -91,7 +90,7 @@ class Trial:
             targets = int((labels != IGNORE).sum())
         count = {} if targets is None else {"num_items_in_batch": torch.tensor(targets)}
         with trainer.compute_loss_context_manager():
-            return trainer.compute_loss(trainer.model, trainer._prepare_inputs(dict(batch)), **count)
+            return trainer.compute_loss(trainer.model, private_api.prepared_inputs(trainer, batch), **count)
 
     def integers(self, *keys: str) -> Iterator[tuple[str, torch.Tensor]]:
         """Each batch's integer tensors under these keys."""
@@ -110,7 +109,7 @@ def _extremes(dataset: Any) -> set[int]:
     best: dict[tuple[str, str], tuple[int, int]] = {}
     step = 1 << 14
     # Rows in another order are gathered one by one, which is some hundred times slower.
-    most = MOST_SCANNED if dataset._indices is None else MOST_SCANNED // 20
+    most = MOST_SCANNED if private_api.row_order(dataset) is None else MOST_SCANNED // 20
     scanned = dataset.select_columns(names).with_format("arrow")
     for start in range(0, min(len(dataset), most) if names else 0, step):
         table = scanned[start : start + step]

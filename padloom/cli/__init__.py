@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import typer
 
 import padloom
-from loading_scripts.core.errors import printable
-from padloom.cli.flags import Source, per_format
-from padloom.formats import BUILDERS, takes_tokenizer
+from loading_scripts.files.errors import printable
+from padloom.cli.flags import Pairs, Source, parse_pairs, per_format
+from padloom.formats.registry import format_named, format_names
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -23,29 +23,26 @@ def main() -> None:
 
 @app.command()
 def demo(
-    format_name: Annotated[
-        str | None, typer.Option("--format", help=f"One of {', '.join(BUILDERS)}. By default, each in turn.")
-    ] = None,
+    format_name: Annotated[str | None, typer.Option("--format", help="By default, each format in turn.")] = None,
     data: Annotated[str | None, typer.Option(help="Your own file, glob or folder, in place of the sample.")] = None,
     tokenizer: Annotated[
         str | None, typer.Option(help="A Hub name, a folder, bytes, or a SentencePiece .model file.")
     ] = None,
-    option: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the format. May be repeated.")
-    ] = None,
+    option: Pairs = None,
 ) -> None:
     """Load a format, show a batch, and train a small model on it. The samples need no network."""
-    if format_name is not None and format_name not in BUILDERS:
-        raise typer.BadParameter(f"choose one of {', '.join(BUILDERS)}.", param_hint="--format")
+    if format_name is not None and format_name not in format_names():
+        raise typer.BadParameter(f"choose one of {', '.join(format_names())}.", param_hint="--format")
     if format_name is None and (data or option):
         raise typer.BadParameter("--data and --option need it.", param_hint="--format")
-    options = dict(map(_parse_option, option or []))
+    options = parse_pairs(option)
 
     from padloom.demo.run import run_demo
 
     with _plain_errors():
-        for name in [format_name] if format_name else BUILDERS:
-            run_demo(name, data, tokenizer, options)
+        formats = [format_named(name) for name in ([format_name] if format_name else format_names())]
+        for format in (format for format in formats if format.demo or format_name):
+            run_demo(format, data, tokenizer, options)
 
 
 License = Annotated[str | None, typer.Option(help="For the dataset card, such as cc-by-4.0.")]
@@ -58,11 +55,12 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
     html: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write one self-contained page.")] = None,
 ) -> None:
-    """Show each split's labels, lengths, losses, duplicates and leaks, and one batch."""
+    """Show each split's labels, lengths, losses, duplicates and leaks, and one batch. Name a format or a script."""
     arguments = source.arguments
-    tokenizer = None if takes_tokenizer(source.format, arguments["name"]) else arguments.pop("tokenizer", None)
+    has_own_ids = source.format and not source.format.takes_tokenizer(arguments["name"])
+    tokenizer = arguments.pop("tokenizer", None) if has_own_ids else None
     with _plain_errors():
-        dataset = padloom.load_dataset(source.format, **arguments)
+        dataset = padloom.load_dataset(source.path, **arguments)
         found = padloom.inspect(dataset, batch_size=batch_size, tokenizer=tokenizer)
         if html:
             html.write_text(found.to_html(), encoding="utf-8")
@@ -77,8 +75,15 @@ def build(
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to build on.")] = None,
     shard_megabytes: Annotated[float, typer.Option(min=0.001, help="Input for each task of a cluster.")] = 256,
 ) -> None:
-    """Load files and export them as Parquet with a dataset card."""
+    """Load files and export them as Parquet with a dataset card. Name a format, or a script to convert."""
     with _plain_errors():
+        if source.format is None and not scheduler:
+            from padloom.sharing.converting import convert_script
+
+            rows = convert_script(source.path, output=output, license=license, replace=replace, **source.arguments)
+            for config, splits in rows.items():
+                typer.echo(printable(f"{config}: {', '.join(f'{n:,} rows of {split}' for split, n in splits.items())}"))
+            return
         if scheduler:
             from padloom import cluster
 
@@ -89,9 +94,9 @@ def build(
                 "license": license,
                 "replace": replace,
             }
-            report = cluster.build(source.format, output=output, scheduler=scheduler, **options)
+            report = cluster.build(source.path, output=output, scheduler=scheduler, **options)
         else:
-            dataset = padloom.load_dataset(source.format, **source.arguments)
+            dataset = padloom.load_dataset(source.path, **source.arguments)
             padloom.export(dataset, output, license=license, replace=replace)
             report = padloom.report(dataset)
     typer.echo(report)
@@ -125,14 +130,3 @@ def _plain_errors(kinds: Any = (ValueError, OSError, ImportError)) -> Iterator[N
     except kinds as error:
         typer.echo(f"Error: {printable(' '.join(str(error).splitlines()))}", err=True)
         raise typer.Exit(1) from None
-
-
-def _parse_option(text: str) -> tuple[str, Any]:
-    """A value is JSON, such as `128` or `["a", "b"]`, or else plain text."""
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise typer.BadParameter("write it as NAME=VALUE.", param_hint="--option")
-    try:
-        return name, json.loads(value)
-    except ValueError:
-        return name, value

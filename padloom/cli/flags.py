@@ -1,26 +1,30 @@
 """Turns a command into one subcommand for each format, with a typed flag for each field of that format's config."""
 
-import ast
 import inspect
+import json
+import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from padloom.formats import BUILDERS, builder_class, config_name
+from padloom.formats.format import Format
+from padloom.formats.registry import find_format, format_names
 
 OPTIONS, FILES = "Options of the format", "Files"
+Pairs = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option to load with. May be repeated.")]
 
 
 @dataclass
 class Source:
     """What a command is to load."""
 
-    format: str
+    path: str
+    format: Format | None
+    """It is `None` for someone's script."""
     arguments: dict[str, Any]
     """For `padloom.load_dataset`."""
 
@@ -30,41 +34,60 @@ def per_format(command: Callable[..., None]) -> type[TyperGroup]:
 
     class Formats(TyperGroup):
         def list_commands(self, ctx: Any) -> list[str]:
-            return list(BUILDERS)
+            return format_names()
 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
-            return _subcommand(cmd_name, command) if cmd_name in BUILDERS else None
+            format = find_format(cmd_name)
+            return _subcommand(cmd_name, format, command) if format or cmd_name.endswith(".py") else None
 
     return Formats
 
 
-def _subcommand(format_name: str, command: Callable[..., None]) -> Any:
-    builder = builder_class(format_name)
+def parse_pairs(texts: list[str] | None) -> dict[str, Any]:
+    """A value is JSON, such as `128` or `["a", "b"]`, or else plain text."""
+    options = {}
+    for name, equals, value in (text.partition("=") for text in texts or ()):
+        if not equals:
+            raise typer.BadParameter("write it as NAME=VALUE.", param_hint="--option")
+        try:
+            options[name] = json.loads(value)
+        except ValueError:
+            options[name] = value
+    return options
+
+
+def _subcommand(path: str, format: Format | None, command: Callable[..., None]) -> Any:
+    builder = format.part("builder") if format else None
     own = list(inspect.signature(command).parameters.values())[1:]
-    files = [p for p in inspect.signature(_files).parameters.values() if p.name != "name" or builder.CONFIG_NAMES[1:]]
-    options = list(_option_flags(builder.BUILDER_CONFIG_CLASS))
+    files = list(inspect.signature(_files).parameters.values())[1:]
+    if builder:
+        files = [parameter for parameter in files if parameter.name != "name" or builder.CONFIG_NAMES[1:]]
+        options = list(_option_flags(builder.BUILDER_CONFIG_CLASS))
+    else:
+        options = [inspect.Parameter("option", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Pairs)]
 
     def run(**values: Any) -> None:
         def take(parameters: list[inspect.Parameter]) -> dict[str, Any]:
             return {parameter.name: values[parameter.name] for parameter in parameters}
 
-        given = {name: value for name, value in take(options).items() if value is not None}
-        given |= {name.removeprefix("no_"): None for name in given if name.startswith("no_") and given[name]}
-        arguments = _files(**take(files)) | {name: v for name, v in given.items() if not name.startswith("no_")}
-        if arguments.get("delim") == "\\t":
-            arguments["delim"] = "\t"
-        paths = [path for split in (arguments["data_files"] or {}).values() for path in split]
-        arguments["name"] = arguments["name"] or config_name(format_name, paths or [arguments["data_dir"]])
-        if arguments["data_files"] and None in arguments["data_files"]:
-            arguments["data_files"] = paths
-        command(Source(format_name, arguments), **take(own))
+        arguments = _files(format, **take(files))
+        arguments |= _given(take(options), builder.BUILDER_CONFIG_CLASS) if builder else parse_pairs(values["option"])
+        command(Source(path, format, arguments), **take(own))
 
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*files, *own, *options)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
-    app.command(format_name, help=inspect.getdoc(builder))(run)
+    app.command(path, help=inspect.getdoc(builder) if builder else "A local loading script.")(run)
     return typer.main.get_command(app)
+
+
+def _given(values: dict[str, Any], config: Any) -> dict[str, Any]:
+    names = config.option_names()
+    given = {name: values[name] for name in names if values[name] is not None}
+    if given.get("delim") == "\\t":
+        given["delim"] = "\t"
+    return given | {name: None for name in names if f"no_{name}" not in names and values.get(f"no_{name}")}
 
 
 def _flag(text: str, **settings: Any) -> Any:
@@ -72,21 +95,22 @@ def _flag(text: str, **settings: Any) -> Any:
 
 
 def _files(
+    format: Format | None,
     more_files: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     data_files: Annotated[
         list[str] | None, _flag("Files, globs, folders or URLs. `test=FILE` names a split.", metavar="FILE...")
     ] = None,
     data_dir: Annotated[str | None, _flag("A folder whose file names give the splits.")] = None,
-    name: Annotated[str | None, _flag("`html` for raw pages; the default for `.html` files.")] = None,
+    name: Annotated[str | None, _flag("The config to load.")] = None,
     cache_dir: Annotated[str | None, _flag("Where the Arrow cache goes.")] = None,
     num_proc: Annotated[int | None, _flag("Processes that build the cache.", min=1)] = None,
 ) -> dict[str, Any]:
-    """The flags that all formats have. `data_files` comes back by split, with `None` for no split."""
-    from loading_scripts.core.discovery import SPLIT_WORDS, refuse_mixed_splits
+    """The flags that all formats have."""
+    from loading_scripts.files.discovery import SPLIT_WORDS, refuse_mixed_splits
 
     if more_files and not data_files:
         raise typer.BadParameter(f"{more_files[0]!r} needs a flag before it.", param_hint="--data-files")
-    if not data_files and not data_dir:
+    if format and not data_files and not data_dir:
         raise typer.BadParameter("give one of them.", param_hint="--data-files or --data-dir")
     by_split: dict[str | None, list[str]] = {}
     for text in (*(data_files or ()), *(more_files or ())):
@@ -96,14 +120,16 @@ def _files(
     if None in by_split and len(by_split) > 1:
         raise typer.BadParameter("name the split of every file, or of none.", param_hint="--data-files")
     try:  # The shell has made a list of any glob.
-        refuse_mixed_splits({path: "/".join(path.split("/")[-2:]) for path in by_split.get(None, ())})
+        titled: Sequence[str] = format.part("builder").TITLED if format else ()
+        refuse_mixed_splits({path: "/".join(path.split("/")[-2:]) for path in by_split.get(None, ())}, titled)
     except ValueError:
         message = "these files look like different splits. Name the split of each, as in train=FILE."
         raise typer.BadParameter(message, param_hint="--data-files") from None
+    paths = [path for split in by_split.values() for path in split]
     return {
-        "name": name,
+        "name": name or (format.config_for(paths or [data_dir or "."]) if format else None),
         "data_dir": data_dir,
-        "data_files": by_split or None,
+        "data_files": by_split.get(None) or by_split or None,
         "cache_dir": cache_dir,
         "num_proc": num_proc,
     }
@@ -111,29 +137,21 @@ def _files(
 
 def _option_flags(config: Any) -> Iterator[inspect.Parameter]:
     """Each flag's default is `None`, which leaves the choice to the config."""
-    hints, texts = typing.get_type_hints(config), _field_docs(config)
+    hints, texts = typing.get_type_hints(config), config.option_texts()
 
     def parameter(name: str, kind: Any, *names: str, **settings: Any) -> inspect.Parameter:
         annotation = Annotated[kind | None, typer.Option(*names, rich_help_panel=OPTIONS, **settings)]
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
     for field in (field for field in fields(config) if field.name in config.option_names()):
-        kinds = typing.get_args(hints[field.name]) or (hints[field.name],)
+        hint = hints[field.name]
+        kinds = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
         is_list = typing.get_origin(kinds[0]) is list
-        kind = list[str] if is_list else kinds[0] if kinds[0] in (int, float) else str
-        text = texts[field.name] + (" Repeat the flag for each." if is_list else "")
-        yield parameter(field.name, kind, help=text, show_default=field.default is not None and str(field.default))
-        if field.default is not None and type(None) in kinds:
-            flag = f"--no-{field.name.replace('_', '-')}"
-            yield parameter(f"no_{field.name}", bool, flag, help=f"Sets `{field.name}` to `None`.")
-
-
-def _field_docs(config: type) -> dict[str, str]:
-    """The string under each field, which Python keeps only in the source."""
-    texts = {}
-    for cls in reversed([cls for cls in config.__mro__ if hasattr(cls, "option_names")]):
-        body: Any = ast.parse(inspect.getsource(cls)).body[0]
-        for field, text in pairwise(body.body):
-            if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr):
-                texts[ast.unparse(field.target)] = " ".join(ast.literal_eval(text.value).split())
-    return texts
+        item = typing.get_args(kinds[0])[0] if is_list else kinds[0]
+        item = item if item in (bool, int, float) or typing.get_origin(item) is typing.Literal else str
+        text, flag = texts[field.name] + (" Repeat the flag for each." if is_list else ""), field.name.replace("_", "-")
+        names = [f"--{flag}/--no-{flag}"] if item is bool else []
+        shown = field.default is not None and str(field.default)
+        yield parameter(field.name, list[item] if is_list else item, *names, help=text, show_default=shown)  # type: ignore[valid-type]
+        if field.default is not None and type(None) in kinds and item is not bool:
+            yield parameter(f"no_{field.name}", bool, f"--no-{flag}", help=f"Sets `{field.name}` to `None`.")

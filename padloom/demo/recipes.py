@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from datasets import ClassLabel, Dataset
@@ -10,10 +11,11 @@ from transformers import BertConfig, BertForSequenceClassification, GPT2Config, 
 
 import padloom
 from collators import ArticleCollator, HBertCollator, LeftToRightCollator, SentenceCollator, VectorCollator
-from loading_scripts.text.tokenizers import TokenizerSpec
+from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
 from padloom.demo import SAMPLES
 from padloom.demo.layered_model import LayeredModel
 from padloom.demo.recurrent_models import StatefulModel, VectorModel
+from padloom.formats.provenance import known_tokenizer
 
 
 class Setup(NamedTuple):
@@ -27,12 +29,13 @@ class Setup(NamedTuple):
 
 class Recipe(NamedTuple):
     set_up: Callable[[Dataset, TokenizerSpec], Setup]
+    sample: Path
     sample_options: dict[str, Any]
     tokenizer: TokenizerSpec | None = SAMPLES / "tokenizer"
 
 
 def pages(dataset: Dataset, spec: TokenizerSpec) -> Setup:
-    tokenizer = padloom.tokenizer_of(dataset) if "source" in dataset.features else padloom.load_tokenizer(spec)
+    tokenizer = known_tokenizer(dataset) or padloom.load_tokenizer(spec)
     length = padloom.report(dataset).options["max_seq_len"]
     collator = HBertCollator(tokenizer, max_length=length)
     return Setup(LayeredModel(len(tokenizer), max_length=max(length, 512)), collator, replace(collator, seed=0))
@@ -78,10 +81,8 @@ def articles(dataset: Dataset, spec: TokenizerSpec) -> Setup:
     return Setup(model, ArticleCollator(tokenizer, packed=True, model=model), rows=padloom.pack(dataset, length))
 
 
-RECIPES = {
-    "hbert": Recipe(pages, {"max_seq_len": 32, "max_leaves": 8}),
-    "sentence": Recipe(sentences, {}),
-    "sentiment": Recipe(lanes, {"split_ratios": "0.9", "process_fn": "process_tweet"}, tokenizer="bytes"),
-    "vectors": Recipe(vectors, {}, tokenizer=None),
-    "articles": Recipe(articles, {"max_length": 64}),
-}
+HBERT = Recipe(pages, SAMPLES / "hbert", {"max_seq_len": 32, "max_leaves": 8})
+SENTENCE = Recipe(sentences, SAMPLES / "sentence", {})
+SENTIMENT = Recipe(lanes, SAMPLES / "sentiment", {"split_ratios": "0.9", "process_fn": "process_tweet"}, "bytes")
+VECTORS = Recipe(vectors, SAMPLES / "vectors", {}, tokenizer=None)
+ARTICLES = Recipe(articles, SAMPLES / "articles", {"max_length": 64})

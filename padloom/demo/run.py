@@ -13,31 +13,31 @@ from transformers.utils import logging
 
 import padloom
 from padloom.demo import SAMPLES
-from padloom.demo.recipes import RECIPES
-from padloom.formats import config_name, takes_tokenizer
+from padloom.formats.format import Format
 
 MOST_ROWS = 256
 """The demo trains on a sample of a big file, so that it stays a matter of seconds."""
 
 
-def run_demo(format_name: str, data: str | None, tokenizer: str | None, options: dict[str, Any]) -> None:
-    recipe = RECIPES[format_name]
+def run_demo(format: Format, data: str | None, tokenizer: str | None, options: dict[str, Any]) -> None:
+    if (recipe := format.part("demo")) is None:
+        raise ValueError(f"{format.name} has no demo.")
     console = Console(markup=False, highlight=False, emoji=False)
     if data and not tokenizer and recipe.tokenizer == SAMPLES / "tokenizer":
-        raise ValueError(f"{format_name} data needs its tokenizer. Name it with --tokenizer.")
+        raise ValueError(f"{format.name} data needs its tokenizer. Name it with --tokenizer.")
     spec = tokenizer or recipe.tokenizer
     if data is None:
-        data, options = str(SAMPLES / format_name), recipe.sample_options | options
+        data, options = str(recipe.sample), recipe.sample_options | options
     options = {"data_dir" if Path(data).expanduser().is_dir() else "data_files": data} | options
-    if takes_tokenizer(format_name, options.setdefault("name", config_name(format_name, [data]))):
+    if format.takes_tokenizer(options.setdefault("name", format.config_for([data]))):
         options["tokenizer"] = spec
 
-    console.rule(format_name)
+    console.rule(format.name)
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*pin_memory")
-        splits = padloom.load_dataset(format_name, cache_dir=scratch, **options)
+        splits = padloom.load_dataset(format.name, cache_dir=scratch, **options)
         for name, split in splits.items():
             console.print(f"{name}: {len(split):,} rows of {', '.join(split.column_names)}")
         rows = splits.get("train") or next(iter(splits.values()))

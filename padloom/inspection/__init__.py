@@ -7,9 +7,11 @@ from typing import Any
 from datasets import Dataset
 
 from loading_scripts.core.config import whole_number
-from loading_scripts.text.tokenizers import TokenizerSpec, load_tokenizer
-from padloom.builds import find_build, tokenizer_of
-from padloom.inspection.batch import Line, decoded_batch
+from loading_scripts.core.provenance import Provenance
+from loading_scripts.fields.tokens.tokenizers import TokenizerSpec, load_tokenizer
+from padloom.formats.provenance import format_of, known_tokenizer
+from padloom.formats.showing import Line
+from padloom.inspection.batch import decoded_batch
 from padloom.inspection.figures import SplitFigures, figures_of
 from padloom.inspection.page import as_html
 from padloom.inspection.repeats import Repeats, find_repeats
@@ -49,9 +51,9 @@ def inspect(dataset: Any, *, batch_size: int = 8, tokenizer: TokenizerSpec | Non
     """Look at all rows of a cached split, or of a dict of them.
 
     Args:
-        dataset: What `padloom.load_dataset` returned, or anything made from that.
+        dataset: Any `Dataset` or dict of them. The figures are those that apply to its columns.
         batch_size: For the share of padding, and the batch that is shown.
-        tokenizer: For rows that have no record of theirs.
+        tokenizer: For rows whose tokenizer padloom does not know.
     """
     whole_number("batch_size", batch_size)
     given = dataset if isinstance(dataset, Mapping) else {str(dataset.split or "train"): dataset}
@@ -59,14 +61,10 @@ def inspect(dataset: Any, *, batch_size: int = 8, tokenizer: TokenizerSpec | Non
         raise ValueError("inspect reads cached splits. Load the data without streaming=True.")
     if not (splits := {name: split for name, split in given.items() if len(split)}):
         raise ValueError("The dataset has no rows.")
-    first, build = next(iter(splits.values())), find_build(splits)
-    if tokenizer is not None:
-        tokenizer = load_tokenizer(tokenizer)
-    elif build and build.tokenizer:
-        tokenizer = tokenizer_of(first)
-    report = build.report if build else None
-    figures = {name: figures_of(split, name, batch_size, tokenizer, report) for name, split in splits.items()}
-    notes = report.remarks() if report else []
-    repeats = find_repeats(splits, build.builder if build else None)
-    batch = decoded_batch(first, batch_size, tokenizer)
+    first, report = next(iter(splits.values())), Provenance.of(splits).report
+    tokenizer = known_tokenizer(splits) if tokenizer is None else load_tokenizer(tokenizer)
+    format = format_of(first)
+    figures = {name: figures_of(split, name, format, batch_size, tokenizer) for name, split in splits.items()}
+    notes = [note for source in (report, *report.sources) for note in source.remarks()] if report else []
+    repeats, batch = find_repeats(splits, format), decoded_batch(first, format, batch_size, tokenizer)
     return Inspection(report.format if report else None, batch_size, figures, *repeats, notes, *batch)

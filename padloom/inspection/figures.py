@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import ClassLabel, Dataset
 
-from loading_scripts.core.report import Report
-from loading_scripts.text.tokenizers import Tokenizer
-from padloom.lengths import UNITS, length_column, row_lengths, tables_of
+from loading_scripts.core.provenance import Provenance
+from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from padloom.fetch.tables import lengths_of, tables_of
+from padloom.formats.format import Format
 
 BINS = 12
 
@@ -30,48 +31,48 @@ class SplitFigures:
     label_values: list[Bin]
     """A histogram of float labels."""
     unlabelled: int
-    length_unit: str
+    length_unit: str | None
     lengths: list[Bin]
-    median_length: float
-    cut_or_left_out: dict[str, int]
+    median_length: float | None
+    cut_or_left_out: dict[str, int] | None
+    """It is `None` where padloom does not know."""
     unknown_share: float | None
     padding_share: float | None
     """Of the token axis in shuffled batches, padded as the format's collator does by default."""
 
 
-def figures_of(split: Dataset, name: str, batch_size: int, tokenizer: Tokenizer, report: Report | None) -> SplitFigures:
-    column = length_column(split.column_names)
-    has_ids = column in ("input_ids", "token_input_ids")
-    unknown_id = tokenizer.unk_token_id if tokenizer is not None and has_ids else None
-    label = next((key for key in ("label", "topic") if key in split.features), None)
+def figures_of(split: Dataset, name: str, format: Format, batch_size: int, tokenizer: Tokenizer) -> SplitFigures:
+    length, report = format.length(split.column_names), Provenance.of(split).report
+    ids, label = (role if role in split.features else None for role in (format.ids, format.labels))
+    unknown_id = tokenizer.unk_token_id if tokenizer is not None and ids else None
     label_parts: list[pa.Array] = []
     length_parts, tokens, unknown = [], 0, 0
-    for table in tables_of(split.select_columns([column, label] if label else column)):
-        length_parts.append(row_lengths(table))
+    wanted = [column for column in {length and length.column, ids, label} if column]
+    for table in tables_of(split.select_columns(wanted)) if wanted else ():
+        length_parts += [lengths_of(table[length.column])] if length else []
         label_parts += table[label].chunks if label else []
-        if has_ids:
-            ids = pc.list_flatten(table[column], recursive=True).to_numpy()
-            tokens, unknown = tokens + len(ids), unknown + int((ids == unknown_id).sum())
-    lengths = np.concatenate(length_parts)
+        if ids:
+            values = pc.list_flatten(table[ids], recursive=True).to_numpy()
+            tokens, unknown = tokens + len(values), unknown + int((values == unknown_id).sum())
+    lengths = np.concatenate(length_parts) if length else None
 
     padding = None
-    if has_ids or column == "encoder_input_ids":
+    if lengths is not None and format.can_collate(split.features):
         shuffled = np.random.default_rng(0).permutation(lengths).astype(np.int64)
         firsts = np.arange(0, len(lengths), batch_size)
         places = int(np.maximum.reduceat(shuffled, firsts) @ np.diff(firsts, append=len(lengths)))
-        if column == "token_input_ids":
-            places *= report.options["max_seq_len"] if report else 256
-        padding = 1 - (tokens if has_ids else int(lengths.sum())) / places if places else 0.0
+        places *= format.item_width(report.options if report else {})
+        padding = 1 - (tokens if ids else int(lengths.sum())) / places if places else 0.0
 
     labels = pa.chunked_array(label_parts) if label else None
     return SplitFigures(
         len(split),
         *_label_counts(labels, split.features.get(label)),
         unlabelled=labels.null_count if labels else 0,
-        length_unit=UNITS[column],
-        lengths=_whole_bins(lengths),
-        median_length=float(np.median(lengths)),
-        cut_or_left_out=report.splits[name].losses if report and name in report.splits else {},
+        length_unit=length.unit if length else None,
+        lengths=[] if lengths is None else _whole_bins(lengths),
+        median_length=None if lengths is None else float(np.median(lengths)),
+        cut_or_left_out=report.splits[name].losses if report and name in report.splits else None,
         unknown_share=unknown / tokens if unknown_id is not None and tokens else None,
         padding_share=padding,
     )
@@ -80,7 +81,10 @@ def figures_of(split: Dataset, name: str, batch_size: int, tokenizer: Tokenizer,
 def _label_counts(labels: pa.ChunkedArray | None, feature: object) -> tuple[dict[str, int], list[Bin]]:
     if labels is None:
         return {}, []
-    values = pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels
+    values = pc.list_flatten(labels, recursive=True) if hasattr(feature, "feature") else labels
+    if pa.types.is_nested(values.type):
+        return {}, []
+    feature = getattr(feature, "feature", feature)
     if pa.types.is_floating(values.type):
         counts, edges = np.histogram(values.filter(pc.is_finite(values)).to_numpy().astype(float), BINS)
         return {}, list(map(Bin, edges[:-1].tolist(), edges[1:].tolist(), counts.tolist()))

@@ -3,9 +3,9 @@
 import html
 from typing import TYPE_CHECKING
 
-from loading_scripts.core.errors import printable
+from loading_scripts.files.errors import printable
+from padloom.formats.showing import Line, Piece
 from padloom.inspection import wording
-from padloom.inspection.batch import Line, Piece
 from padloom.inspection.repeats import Repeats
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 
-from loading_scripts.core.errors import printable, shown
+from loading_scripts.files.errors import printable, shown
 from padloom.inspection import wording
 from padloom.inspection.repeats import Repeats
 

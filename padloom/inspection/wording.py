@@ -13,8 +13,10 @@ MOST_BARS = 20
 
 def facts(inspection: "Inspection", name: str) -> list[str]:
     split = inspection.splits[name]
-    lines = [f"{split.rows:,} rows, with a median of {split.median_length:g} {split.length_unit}"]
-    lines += [f"{count:,} {what}" for what, count in split.cut_or_left_out.items()] or ["Nothing cut or left out"]
+    median = f", with a median of {split.median_length:g} {split.length_unit}" if split.length_unit else ""
+    lines = [f"{split.rows:,} rows{median}"]
+    if split.cut_or_left_out is not None:
+        lines += [f"{count:,} {what}" for what, count in split.cut_or_left_out.items()] or ["Nothing cut or left out"]
     if split.unlabelled:
         lines.append(f"{split.unlabelled:,} without a label")
     if split.unknown_share is not None:

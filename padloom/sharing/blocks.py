@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import xxhash
 
-from loading_scripts.core.errors import FormatError
+from loading_scripts.files.errors import FormatError
 
 BLOCK = 8 << 20
 

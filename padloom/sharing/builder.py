@@ -1,18 +1,18 @@
 """Loads an export as a format's files are loaded: into a checked cache, or as a stream."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset
-from datasets import DatasetInfo
+from datasets import Dataset, DatasetInfo
 from datasets.packaged_modules.parquet.parquet import ParquetConfig
 
-from loading_scripts.core.builder import FileBuilder
-from loading_scripts.core.files import DataFile, Shard
-from loading_scripts.core.report import Build, BuildInfo
+from loading_scripts.core.builder import FileBuilder, traced
+from loading_scripts.core.counts import Counts
+from loading_scripts.core.provenance import Provenance
+from loading_scripts.files.data_files import DataFile, Shard
 from padloom.sharing.reopen import Stored
 
 OWN_OPTIONS = ("cache_dir", "token", "storage_options", "revision", "keep_in_memory", "verification_mode")
@@ -20,27 +20,27 @@ OWN_OPTIONS = ("cache_dir", "token", "storage_options", "revision", "keep_in_mem
 
 
 class Export(FileBuilder):
-    """Its record vouches for the files, so none is opened before its rows are needed."""
+    """Its manifest vouches for the files, so none is opened before its rows are needed."""
 
     def __init__(self, stored: Stored, **kwargs: Any) -> None:
         self.stored = stored
         super().__init__(**kwargs)
 
     def _info(self) -> DatasetInfo:
-        return DatasetInfo(description=self.stored.record.stamp, features=self.stored.record.load_features())
+        return DatasetInfo(description=self.stored.manifest.stamp, features=self.stored.manifest.load_features())
 
     def find_files(self) -> dict[str, list[DataFile]]:
-        record = self.stored.record
-        return {split: list(map(self.stored.file, record.shards(split))) for split in record.splits}
+        manifest = self.stored.manifest
+        return {split: list(map(self.stored.file, manifest.shards(split))) for split in manifest.splits}
 
-    def tables(self, shard: Shard, counts: Counter[str]) -> Iterator[pa.Table]:
+    def tables(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
         return self.stored.tables(shard.file)
 
     def absent_columns(self, split: str) -> list[str]:
-        return self.stored.record.absent_columns(split)
+        return self.stored.manifest.absent_columns(split)
 
     def contents(self, *, forced: bool) -> object:
-        return self.stored.record.dumps()
+        return self.stored.manifest.dumps()
 
     def file_versions(self, *, quick: bool = False) -> dict[DataFile, str]:
         return {}
@@ -51,11 +51,14 @@ class Export(FileBuilder):
     def divided(self, shards: list[Shard], step: int) -> list[Shard]:
         return shards
 
-    def tried(self, shards: list[Shard]) -> bool:
-        return True
+    def tried(self, shards: list[Shard]) -> Counts:
+        return Counts()
 
-    def build(self, *, streaming: bool) -> Build:
-        return self.stored.build
+    def opened(self, dataset: Dataset) -> Dataset:
+        return super().opened(dataset) if self.stored.manifest.report else dataset
+
+    def provenance(self, *, streaming: bool) -> Provenance:
+        return self.stored.provenance
 
 
 def checksum_options() -> dict[str, Any]:
@@ -65,12 +68,12 @@ def checksum_options() -> dict[str, Any]:
     return {"fragment_scan_options": options} if known else {}
 
 
-def with_build(loaded: Any, stored: Stored) -> Any:
+def with_provenance(loaded: Any, stored: Stored) -> Any:
     """What `datasets` read of an export, with its report and tokenizer, and without a `label` of only nulls."""
     if isinstance(loaded, list):
-        return [with_build(split, stored) for split in loaded]
+        return [with_provenance(split, stored) for split in loaded]
     if isinstance(loaded, dict):
-        return type(loaded)({name: with_build(split, stored) for name, split in loaded.items()})
-    loaded._info = BuildInfo(build=stored.build, **vars(loaded.info))
-    absent = set(stored.record.absent_columns(str(loaded.split))).intersection(loaded.column_names or ())
+        return type(loaded)({name: with_provenance(split, stored) for name, split in loaded.items()})
+    loaded = traced(loaded, stored.provenance)
+    absent = set(stored.manifest.absent_columns(str(loaded.split))).intersection(loaded.column_names or ())
     return loaded.remove_columns(list(absent)) if absent else loaded

@@ -2,22 +2,22 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
-from loading_scripts.core.errors import listed, printable
-from padloom.sharing.record import RECORD, TOKENIZER, Record, stamped_folder
+from loading_scripts.files.errors import listed
+from padloom.sharing.card_text import card_text
+from padloom.sharing.manifest import Manifest, stamped_folder
 
 CARD = "README.md"
 BEGIN, END = "<!-- padloom rewrites this card from here -->", "<!-- to here. Add your own text outside. -->"
 METADATA = re.compile(r"\s*---\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 OWN_TEXT = re.compile(rf"^{re.escape(BEGIN)}$.*?^{re.escape(END)}$", re.DOTALL | re.MULTILINE)
-MOST_NAMES = 200
-LONGEST_FACT = 500
+DEFAULT = "default"
 LARGEST_FEATURES = 50_000
 """Characters. The Hub refuses a big card, and `datasets` finds the features in the Parquet files too."""
 
@@ -36,15 +36,29 @@ class Card:
             card = cls(dict(yaml.safe_load(match[1]) or {}), text[match.end() :]) if match else cls({}, text)
         except (yaml.YAMLError, TypeError, ValueError):
             raise ValueError(f"The YAML in the {CARD} of {where} is not valid. Fix or remove it.") from None
-        configs = card.metadata.get("configs")
-        if ((configs or card.metadata.get("dataset_info")) and not card.folder) or len(configs or ()) > 1:
+        described = max(len(_as_list(card.metadata.get(key))) for key in ("configs", "dataset_info"))
+        if described > len(card.versions):
             raise ValueError(f"The {CARD} of {where} describes data that padloom did not write. Choose another place.")
         return card
 
     @property
-    def folder(self) -> str | None:
-        info = self.metadata.get("dataset_info")
-        return stamped_folder(info.get("description")) if isinstance(info, dict) else None
+    def _infos(self) -> dict[str, dict[str, Any]]:
+        infos = (info for info in _as_list(self.metadata.get("dataset_info")) if isinstance(info, dict))
+        return {info.get("config_name", DEFAULT): info for info in infos}
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The folder of each config's current version."""
+        return {
+            name: folder for name, info in self._infos.items() if (folder := stamped_folder(info.get("description")))
+        }
+
+    @property
+    def default(self) -> str | None:
+        """The config that is loaded if none is named."""
+        configs = (config for config in _as_list(self.metadata.get("configs")) if isinstance(config, dict))
+        marked = [config.get("config_name") for config in configs if config.get("default")]
+        return next((name for name in (*marked, DEFAULT) if name in self.versions), None)
 
     @property
     def users_metadata(self) -> dict[str, Any]:
@@ -56,96 +70,54 @@ class Card:
         above, *below = OWN_TEXT.split(self.text, maxsplit=1)
         return (above, below[0]) if below else (f"{above.rstrip()}\n\n", "\n")
 
-    def refuse_losing_splits(self, splits: Collection[str], where: str) -> None:
-        before = self.metadata["dataset_info"].get("splits", ()) if self.folder else ()
+    def refuse_losing_splits(self, config: str, splits: Collection[str], where: str) -> None:
+        before = self._infos.get(config, {}).get("splits", ())
         if lost := [split["name"] for split in before if split["name"] not in splits]:
             raise ValueError(
-                f"{where} holds {listed(lost)}, which a version with only {listed(splits)} would delete. Pass all "
+                f"{where} holds {listed(lost)}{'' if config == DEFAULT else f' of {config!r}'}, which a version with "
+                f"{f'only {listed(splits)}' if splits else 'other configs'} would delete. Pass all "
                 "splits in one dict, or replace=True (--replace) to delete them."
             )
 
     def dumps(self) -> bytes:
         return f"---\n{yaml.safe_dump(self.metadata, sort_keys=False)}---\n{self.text}".encode()
 
-    def rewritten(self, record: Record, source: str, license: str | None) -> bytes:
-        """The card for a new version, with all that others have added to this one. `source` is what to load."""
-        files = [{"split": split, "path": _patterns(record, split)} for split in record.splits]
-        splits = [{"name": name, "num_examples": s.rows, "num_bytes": s.bytes} for name, s in record.splits.items()]
-        metadata = {"tags": ["padloom"]} | self.metadata | ({"license": license} if license else {})
-        metadata["configs"] = [{"config_name": "default", "data_files": files}]
-        features = {"features": record.features} if len(_literal(record.features)) <= LARGEST_FEATURES else {}
-        metadata["dataset_info"] = {"description": record.stamp, **features, "splits": splits}
+    def rewritten(
+        self, manifests: Mapping[str, Manifest], default: str | None, source: str, license: str | None
+    ) -> bytes:
+        """The card for new versions, with all that others have added to this one. `source` is what to load."""
+        metadata: dict[str, Any] = {"tags": ["padloom"]} | self.metadata | ({"license": license} if license else {})
+        metadata["configs"], infos = [], []
+        with_features = sum(len(json.dumps(manifest.features)) for manifest in manifests.values()) <= LARGEST_FEATURES
+        for name, manifest in manifests.items():
+            files = [{"split": split, "path": _patterns(manifest, split)} for split in manifest.splits]
+            mark = {"default": True} if name == default != DEFAULT else {}
+            metadata["configs"].append({"config_name": name, "data_files": files, **mark})
+            info: dict[str, Any] = {} if list(manifests) == [DEFAULT] else {"config_name": name}
+            info |= {"description": manifest.stamp} | ({"features": manifest.features} if with_features else {})
+            splits = [{"name": key, "num_examples": s.rows, "num_bytes": s.bytes} for key, s in manifest.splits.items()]
+            infos.append(info | {"splits": splits})
+        metadata["dataset_info"] = infos if infos[1:] else infos[0]
         above, below = self.users_text
-        return Card(metadata, f"{above}{BEGIN}\n{_text(record, source, metadata.get('license'))}{END}{below}").dumps()
+        return Card(
+            metadata, f"{above}{BEGIN}\n{card_text(manifests, source, metadata.get('license'))}{END}{below}"
+        ).dumps()
 
 
-def folder_named_in(data: bytes | None) -> str | None:
-    """The current version's folder, if a card is that of an export."""
+def card_of_export(data: bytes | None) -> Card | None:
+    """The card's metadata, if it is that of an export."""
     match = METADATA.match((data or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n"))
     with suppress(yaml.YAMLError):
         metadata = yaml.safe_load(match[1]) if match and "Made with padloom" in match[1] else None
-        return Card(metadata).folder if isinstance(metadata, dict) else None
+        return Card(metadata) if isinstance(metadata, dict) and Card(metadata).versions else None
     return None
 
 
-def _patterns(record: Record, split: str) -> str | list[str]:
-    first, rest = f"{record.folder}/{split}-*.parquet", f"{record.folder}/{split}-*/{split}-*.parquet"
-    in_subfolder = {"/" in name for name in record.shards(split)}
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _patterns(manifest: Manifest, split: str) -> str | list[str]:
+    first, rest = f"{manifest.folder}/{split}-*.parquet", f"{manifest.folder}/{split}-*/{split}-*.parquet"
+    in_subfolder = {"/" in name for name in manifest.shards(split)}
     return [first, rest] if len(in_subfolder) > 1 else rest if True in in_subfolder else first
-
-
-def _text(record: Record, source: str, license: object) -> str:
-    report, unit = record.load_report(), record.length_unit
-    rows = [
-        f"| `{name}` | {split.rows:,} | {split.shortest} | {split.total_length / split.rows:.1f} | {split.longest} |\n"
-        for name, split in record.splits.items()
-    ]
-    facts = [f"{name} = {_brief(value)}" for name, value in report.options.items() if value is not None]
-    facts += [f"{name}: {count:,} {what}" for name, s in report.splits.items() for what, count in s.losses.items()]
-    classes = [
-        f"{column} {rank} = {_brief(name)}"
-        for column, names in record.class_names.items()
-        for rank, name in enumerate(names[:MOST_NAMES])
-    ]
-    if any(len(names) > MOST_NAMES for names in record.class_names.values()):
-        classes.append(f"Only the first {MOST_NAMES} are shown. The features hold all.")
-    sections = [
-        f"## `{report.format}` rows\n\nMade with padloom, in format version {record.format_version}. "
-        f"`{record.folder}/{RECORD}` has the details.\n",
-        f"| Split | Rows | Fewest {unit} | Mean | Most |\n|---|---|---|---|---|\n{''.join(rows)}",
-        f"### Use\n\n{_block(_usage(record, source), 'python')}",
-        f"### Options, and what was cut or left out\n\n{_block(facts)}",
-        f"### Classes\n\n{_block(classes)}" if classes else "",
-        f"### Licence\n\n{_block([_literal(license)])}" if license else "",
-    ]
-    return "\n".join(filter(None, sections))
-
-
-def _usage(record: Record, source: str) -> list[str]:
-    lines = ["import padloom", "", f"ds = padloom.load_dataset({_literal(source)})  # Or datasets.load_dataset."]
-    if record.collator:
-        name, options = record.collator
-        has_tokenizer = any(file.startswith(TOKENIZER) for file in record.files)
-        tokenizer = "padloom.tokenizer_of(ds)" if has_tokenizer else "tokenizer"
-        arguments = [tokenizer] * (name != "VectorCollator") + [f"{key}={value!r}" for key, value in options.items()]
-        arguments += ["model=model"] if options.get("packed") else []
-        lines.insert(1, f"from collators import {name}")
-        where = f"It is also in {record.folder}/{TOKENIZER}." if has_tokenizer else "The one that made the rows."
-        lines.append(f"collator = {name}({', '.join(arguments)})" + (f"  # {where}" if arguments else ""))
-        lines.append(f"batch = collator([ds[{_literal(next(iter(record.splits)))}][0]])")
-    return lines
-
-
-def _brief(value: object) -> str:
-    text = _literal(value)
-    return text if len(text) <= LONGEST_FACT else f"{text[:LONGEST_FACT]}..."
-
-
-def _literal(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _block(lines: list[str], language: str = "text") -> str:
-    """Users' text stands only in code blocks, and never at the start of a line, where it could end one."""
-    escaped = "".join(f"{printable(line).lstrip('` ')}\n" for line in lines)
-    return f"```{language}\n{escaped}```\n"

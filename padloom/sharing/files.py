@@ -7,31 +7,39 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 from datasets import Features
-from datasets.table import table_cast
+from datasets.table import embed_table_storage, table_cast
 from datasets.utils import tqdm
 
 from loading_scripts.core.arrays import joined
-from loading_scripts.text.tokenizers import Tokenizer, save_exactly
-from padloom.builds import build_of, tokenizer_of
-from padloom.lengths import row_lengths, tables_of
+from loading_scripts.core.provenance import Provenance
+from loading_scripts.fields.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer, save_exactly
+from padloom.fetch.tables import lengths_of, tables_of
+from padloom.formats.format import Format
+from padloom.formats.provenance import UnknownTokenizer, format_of, tokenizer_of
 from padloom.sharing.blocks import digests_of
-from padloom.sharing.record import DATA, TOKENIZER, Figures, Record
+from padloom.sharing.manifest import DATA, STAMP, TOKENIZER, Figures, Manifest
 
 ROW_GROUP_BYTES = 16 << 20
 SHARD_BYTES = 500 << 20
 SHARDS_PER_FOLDER = 1000
+SPLIT_NAME = re.compile(r"\w+(\.\w+)*")
+ABOUT = ("description", "citation", "homepage", "license")
 PRIVATE_SETTING = re.compile(r".*(_file|_path|_dir|_folder)|token|use_auth_token|proxies|is_local|local_files_only")
 
 
-def write_version(dataset: Any, folder: Path) -> Record:
-    """Fill an empty folder with all but the record, whose `folder` is a digest: no cache takes it for an older one."""
-    build = build_of(dataset)
+def write_version(dataset: Any, folder: Path, tokenizer: TokenizerSpec | None) -> Manifest:
+    """Fill an empty folder with all but the manifest, whose `folder` is a digest: no cache takes it for another."""
     splits = splits_of(dataset)
-    features = _common_features(splits)
+    features, first = _common_features(splits), next(iter(splits.values()))
+    format, tokenizer = (
+        format_of(first),
+        _tokenizer(splits, features) if tokenizer is None else load_tokenizer(tokenizer),
+    )
     figures: dict[str, Figures] = {}
     for name, split in splits.items():
         tables = _with_progress(split, name)
@@ -39,18 +47,30 @@ def write_version(dataset: Any, folder: Path) -> Record:
             if (first := next(tables, None)) is None:
                 break
             with parquet_writer(folder / shard_name(name, number), features) as writer:
-                shard = write_rows(_up_to(SHARD_BYTES, chain([first], tables)), features, writer)
+                shard = write_rows(_up_to(SHARD_BYTES, chain([first], tables)), features, format, writer)
             figures[name] = figures.get(name, Figures()) + shard
     if not figures:
         raise ValueError("The dataset has no rows, so there is nothing to export.")
-    if build.tokenizer is not None:
-        write_tokenizer(tokenizer_of(dataset), folder / TOKENIZER)
+    if tokenizer is not None:
+        write_tokenizer(tokenizer, folder / TOKENIZER)
 
-    record = Record.of(build.report, features, figures)
-    record.files = files_in(folder)
-    record.digests = {name: digests_of(folder / name) for name in record.files}
-    record.folder = f"{DATA}/{xxhash.xxh3_64_hexdigest(record.dumps())}"
-    return record
+    manifest = Manifest.of(format, Provenance.of(splits).report, features, figures)
+    manifest.about = {key: text for key in ABOUT if (text := getattr(first.info, key)) and not STAMP.search(text)}
+    manifest.files = files_in(folder)
+    manifest.digests = {name: digests_of(folder / name) for name in manifest.files}
+    manifest.folder = f"{DATA}/{xxhash.xxh3_64_hexdigest(manifest.dumps())}"
+    return manifest
+
+
+def _tokenizer(splits: dict[str, Any], features: Features) -> Tokenizer | None:
+    """Rows that never had a tokenizer that padloom knew, or have no ids left, go without one."""
+    try:
+        return tokenizer_of(splits)
+    except UnknownTokenizer as error:
+        had_one = any(build.tokenizer is not None for build in Provenance.of(splits).builds)
+        if had_one and any(name.endswith("input_ids") for name in features):
+            raise UnknownTokenizer(f"{error} Pass the one that belongs with them as tokenizer=.") from None
+    return None
 
 
 def splits_of(dataset: Any) -> dict[str, Any]:
@@ -82,13 +102,14 @@ def _as_sequence(feature: dict[str, Any]) -> Any:
     return [feature["feature"]] if of_records else feature | {"_type": "Sequence"}
 
 
-def write_rows(tables: Iterable[pa.Table], features: Features, writer: pq.ParquetWriter) -> Figures:
-    figures, schema = Figures(), features.arrow_schema
+def write_rows(tables: Iterable[pa.Table], features: Features, format: Format, writer: pq.ParquetWriter) -> Figures:
+    figures, schema, length = Figures(), features.arrow_schema, format.length(features)
     for table in joined(tables, ROW_GROUP_BYTES):
         if "label" in features and "label" not in table.column_names:
             table = table.append_column("label", pa.nulls(len(table), schema.field("label").type))
-        writer.write_table(table_cast(table.select(schema.names), schema))
-        lengths = row_lengths(table)
+        # A column of images or audio may hold only the paths of local files.
+        writer.write_table(embed_table_storage(table_cast(table.select(schema.names), schema)))
+        lengths = lengths_of(table[length.column]) if length else np.zeros(1)
         labelled = len(table) - table["label"].null_count if "label" in features else 0
         figures += Figures(
             len(table), table.nbytes, labelled, int(lengths.min()), int(lengths.max()), int(lengths.sum())
@@ -122,13 +143,13 @@ def _up_to(size: int, tables: Iterable[pa.Table]) -> Iterable[pa.Table]:
 
 def _split_name(dataset: Any) -> str:
     name = str(dataset.split or "train").partition("[")[0]
-    return name if re.fullmatch(r"\w+", name) else "train"
+    return name if SPLIT_NAME.fullmatch(name) else "train"
 
 
 def _common_features(splits: dict[str, Any]) -> Features:
     """All splits must have the same columns. One without labels gets a null `label`."""
-    if not all(re.fullmatch(r"\w+", name) and name != "all" for name in splits):
-        raise ValueError("A split's name may hold only letters, digits and underscores. Rename the splits.")
+    if not all(SPLIT_NAME.fullmatch(name) and name != "all" for name in splits):
+        raise ValueError("A split's name may hold only letters, digits, dots and underscores. Rename the splits.")
     if any(split.features is None for split in splits.values()):
         raise ValueError("This stream has lost its features. Pass features= to its map.")
     features = max((split.features for split in splits.values()), key=len)

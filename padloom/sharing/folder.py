@@ -14,14 +14,15 @@ from typing import Any
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from loading_scripts.core.atomic import replacing
-from loading_scripts.core.discovery import Finder, Pattern
-from loading_scripts.core.errors import FormatError
-from loading_scripts.core.files import DataFile
-from padloom.sharing.card import CARD, Card
+from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
+from loading_scripts.files.atomic import replacing
+from loading_scripts.files.data_files import DataFile
+from loading_scripts.files.discovery import Finder, Pattern
+from loading_scripts.files.errors import FormatError, shown
+from padloom.sharing.card import CARD, DEFAULT, Card
 from padloom.sharing.files import splits_of, write_version
 from padloom.sharing.locks import locked
-from padloom.sharing.record import DATA, RECORD, Record
+from padloom.sharing.manifest import DATA, MANIFEST, Manifest
 
 DRAFT = re.compile(r"\.padloom-(\w{8}|[0-9a-f]{32})")
 
@@ -31,6 +32,9 @@ def export(
     folder: Pattern,
     *,
     license: str | None = None,
+    tokenizer: TokenizerSpec | None = None,
+    config_name: str = DEFAULT,
+    set_default: bool = False,
     storage_options: Mapping[str, Any] | None = None,
     replace: bool = False,
 ) -> None:
@@ -39,22 +43,27 @@ def export(
     An earlier export in the folder stays whole until this one is, and is then removed. No other file is.
 
     Args:
-        dataset: A split or a dict of splits from `padloom.load_dataset`, cached or streamed.
+        dataset: Any split or dict of splits, cached or streamed.
         folder: A path or an fsspec URL.
         license: For the card, such as `"cc-by-4.0"`.
+        tokenizer: The one that made the ids, where padloom cannot know it.
+        config_name: The config that this dataset is to be. The folder's other configs stay.
+        set_default: Load this config if none is named.
         storage_options: For the URL's file system.
         replace: Go ahead although the earlier export has other splits, which are deleted with it.
     """
+    if not config_name or set(config_name) & set("<>:/\\|?*"):
+        raise ValueError(f"datasets does not allow the config name {shown(config_name)}. Choose another.")
     place = Folder.at(folder, storage_options)
-    place.card_to_replace(splits_of(dataset), replace)  # A refusal should come before the work.
+    place.card_to_replace(config_name, splits_of(dataset), replace)  # A refusal should come before the work.
     with place.lock() if place.is_local else nullcontext():
         place.clear_drafts()
         with place.drafts() as drafts:
-            record = write_version(dataset, drafts)
-            place.card_to_replace(record.splits, replace)
-            for name in record.files:
-                place.take(drafts / name, f"{record.folder}/{name}")
-        place.switch_to(record, license, replace)
+            manifest = write_version(dataset, drafts, tokenizer)
+            place.card_to_replace(config_name, manifest.splits, replace)
+            for name in manifest.files:
+                place.take(drafts / name, f"{manifest.folder}/{name}")
+        place.switch_to(manifest, license, replace, config_name, set_default)
 
 
 @dataclass
@@ -117,30 +126,36 @@ class Folder:
     def card(self) -> Card:
         return Card.parse(self.read(CARD), self.root)
 
-    def record(self, version: str | None) -> Record | None:
-        data = version and self.read(f"{version}/{RECORD}")
-        return Record.loads(data, self.file(f"{version}/{RECORD}").name) if data else None
+    def manifest(self, version: str) -> Manifest:
+        name = self.file(f"{version}/{MANIFEST}").name
+        return Manifest.loads(self.read(f"{version}/{MANIFEST}") or b"", name)
 
-    def card_to_replace(self, splits: Collection[str], replace: bool) -> Card:
+    def card_to_replace(self, config: str, splits: Collection[str], replace: bool) -> Card:
         card = self.card()
         if not replace:
-            card.refuse_losing_splits(splits, self.file("").name)
+            card.refuse_losing_splits(config, splits, self.file("").name)
         return card
 
-    def switch_to(self, record: Record, license: str | None, replace: bool) -> None:
-        """Write the record and the card of a version whose other files are there, and remove the version before."""
+    def switch_to(
+        self, manifest: Manifest, license: str | None, replace: bool, config: str = DEFAULT, set_default: bool = False
+    ) -> None:
+        """Write the manifest and the card of a version whose other files are there, and remove the version before."""
         with self.lock():
             self.fs.invalidate_cache()
-            card = self.card_to_replace(record.splits, replace)
-            if not {f"{self.root}/{path}" for path in record.paths[:-1]} <= set(self.fs.find(f"{self.root}/{DATA}")):
+            card = self.card_to_replace(config, manifest.splits, replace)
+            if not {f"{self.root}/{path}" for path in manifest.paths[:-1]} <= set(self.fs.find(f"{self.root}/{DATA}")):
                 raise OSError(f"Another export to {self.file('').name} removed files of this one. Export again.")
-            try:
-                old = self.record(card.folder)
-            except FormatError:  # A new export is the cure for a damaged one, though it can't tell what to remove.
-                old = None
-            self.write(record.paths[-1], record.dumps())
-            self.write(CARD, card.rewritten(record, "path/to/this/folder", license))
-            self._remove(set(old.paths if old else ()) - set(record.paths))
+            old: set[str] = set()
+            # A new export is the cure for a damaged one, though it can't tell what to remove.
+            with suppress(FormatError, KeyError):
+                old = set(self.manifest(card.versions[config]).paths)
+            manifests = {name: manifest if name == config else self.manifest(at) for name, at in card.versions.items()}
+            manifests[config] = manifest
+            self.write(manifest.paths[-1], manifest.dumps())
+            self.write(
+                CARD, card.rewritten(manifests, config if set_default else card.default, "path/to/this/folder", license)
+            )
+            self._remove(old.difference(*(current.paths for current in manifests.values())))
 
     def _remove(self, paths: set[str]) -> None:
         if paths and not self.is_local:  # In few requests.

@@ -16,13 +16,14 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import parse_ratelimit_headers
 
-from loading_scripts.core.errors import listed
+from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
+from loading_scripts.files.errors import listed
 from padloom.sharing.blocks import damaged, digests_of
 from padloom.sharing.card import CARD, Card
 from padloom.sharing.folder import Folder, export
 from padloom.sharing.licences import check_licence
+from padloom.sharing.manifest import DATA, MANIFEST, Manifest
 from padloom.sharing.merging import as_sent, merged
-from padloom.sharing.record import DATA, RECORD, Record
 
 T = TypeVar("T")
 WAITS = (1, 4, 16, 60)
@@ -46,6 +47,7 @@ def publish(
     *,
     private: bool = True,
     license: str | None = None,
+    tokenizer: TokenizerSpec | None = None,
     token: str | None = None,
     replace: bool = False,
 ) -> str:
@@ -54,10 +56,11 @@ def publish(
     The version before stays whole until the last commit replaces it. Files that padloom didn't write are kept.
 
     Args:
-        dataset: A split or a dict of splits from `padloom.load_dataset`, or the folder of an export.
+        dataset: Any split or dict of splits, or the folder of an export.
         repo_id: Such as `"team/reviews"`. The repository is made if it does not exist.
         private: Unless this is `False`, a new repository is private and a public one is refused.
         license: One of the Hub's licence ids, such as `"cc-by-4.0"`.
+        tokenizer: The one that made the ids, where padloom cannot know it.
         token: By default, that of `hf auth login`.
         replace: Go ahead although the repository has other splits, which go, or data files, which no longer load.
     """
@@ -65,27 +68,30 @@ def publish(
         check_licence(license)
     with tempfile.TemporaryDirectory() as scratch:
         if not isinstance(dataset, str | os.PathLike):
-            export(dataset, scratch)
+            export(dataset, scratch, tokenizer=tokenizer)
             dataset = scratch
+        elif tokenizer is not None:
+            raise ValueError("An export goes with the tokenizer that it has. Pass tokenizer= to padloom.export.")
         folder = Folder.at(dataset)
-        card = folder.card()
-        if not folder.is_local or (record := folder.record(card.folder)) is None:
+        if not folder.is_local or not (card := folder.card()).versions:
             raise FileNotFoundError(f"{dataset} is not a local export. Write one with padloom.export.")
         if not license and card.metadata.get("license"):
             check_licence(card.metadata["license"])
-        _check_files(folder, record)
-        upload = Upload(HfApi(token=token), repo_id, private is False, replace, license, folder, card, record)
+        manifests = {name: folder.manifest(version) for name, version in card.versions.items()}
+        for manifest in manifests.values():
+            _check_files(folder, manifest)
+        upload = Upload(HfApi(token=token), repo_id, private is False, replace, license, folder, card, manifests)
         return upload.run()
 
 
-def _check_files(folder: Folder, record: Record) -> None:
-    if max(Counter(map(posixpath.dirname, record.paths)).values()) > FILES_PER_FOLDER:
+def _check_files(folder: Folder, manifest: Manifest) -> None:
+    if max(Counter(map(posixpath.dirname, manifest.paths)).values()) > FILES_PER_FOLDER:
         raise ValueError(
             f"The Hub takes {FILES_PER_FOLDER:,} files in a folder, and this export has more. Export anew."
         )
-    for name, digests in record.digests.items():
-        if digests_of(Path(folder.root, record.folder, name)) != digests:
-            raise damaged(folder.file(f"{record.folder}/{name}").name)
+    for name, digests in manifest.digests.items():
+        if digests_of(Path(folder.root, manifest.folder, name)) != digests:
+            raise damaged(folder.file(f"{manifest.folder}/{name}").name)
 
 
 @dataclass
@@ -97,14 +103,14 @@ class Upload:
     license: str | None
     folder: Folder
     card: Card
-    record: Record
+    manifests: dict[str, Manifest]
 
     def run(self) -> str:
         create = partial(
             self.api.create_repo, self.repo_id, repo_type="dataset", private=not self.public, exist_ok=True
         )
         self.repo_id = _patiently(create).repo_id
-        paths = self.record.paths
+        paths = list(dict.fromkeys(path for manifest in self.manifests.values() for path in manifest.paths))
         *earlier, last = (paths[start : start + FILES_PER_COMMIT] for start in range(0, len(paths), FILES_PER_COMMIT))
         if earlier:
             _patiently(self._switch)  # A refusal should come before the work.
@@ -137,8 +143,10 @@ class Upload:
 
         theirs, sent = (Card.parse(read(path), self.repo_id) for path in (CARD, SENT_CARD))
         if not self.replace:
-            theirs.refuse_losing_splits(self.record.splits, self.repo_id)
-            if not theirs.folder and (hidden := sorted(filter(DATA_FILE.fullmatch, present))):
+            for config in theirs.versions:
+                splits = self.manifests[config].splits if config in self.manifests else ()
+                theirs.refuse_losing_splits(config, splits, self.repo_id)
+            if not theirs.versions and (hidden := sorted(filter(DATA_FILE.fullmatch, present))):
                 raise ValueError(
                     f"{self.repo_id} has data files, {listed(hidden, 3)}, which would no longer load behind padloom's "
                     "card. Choose another repository, or pass replace=True (--replace)."
@@ -146,12 +154,14 @@ class Upload:
         card = merged(sent, self.card, theirs, ["license"] if self.license else [])
         operations: list[Any] = [
             CommitOperationAdd(SENT_CARD, as_sent(sent, self.card).dumps()),
-            CommitOperationAdd(CARD, card.rewritten(self.record, self.repo_id, self.license)),
+            CommitOperationAdd(CARD, card.rewritten(self.manifests, self.card.default, self.repo_id, self.license)),
         ]
-        if theirs.folder != self.record.folder and (data := read(f"{theirs.folder}/{RECORD}")):
-            old = present.intersection(Record.loads(data, f"{self.repo_id}/{theirs.folder}/{RECORD}").paths)
-            only_ours = old == {path for path in present if path.startswith(f"{theirs.folder}/")}
-            gone = [f"{theirs.folder}/"] if only_ours and len(old) > FILES_PER_COMMIT - 2 else sorted(old)
+        for version in sorted(set(theirs.versions.values()) - set(self.card.versions.values())):
+            if not (data := read(f"{version}/{MANIFEST}")):
+                continue
+            old = present.intersection(Manifest.loads(data, f"{self.repo_id}/{version}/{MANIFEST}").paths)
+            only_ours = old == {path for path in present if path.startswith(f"{version}/")}
+            gone = [f"{version}/"] if only_ours and len(old) > FILES_PER_COMMIT - 2 else sorted(old)
             operations += map(CommitOperationDelete, gone)
         return operations, info.sha
 

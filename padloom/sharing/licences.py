@@ -1,6 +1,6 @@
 """The licence ids that the Hub takes in a card."""
 
-from loading_scripts.core.errors import nearest, shown
+from loading_scripts.files.errors import nearest, shown
 
 IDS = """
 afl-3.0 agpl-3.0 apache-2.0 apple-amlr apple-ascl artistic-2.0 bigcode-openrail-m bigscience-bloom-rail-1.0

@@ -17,14 +17,14 @@ import xxhash
 from huggingface_hub import HfFileSystem, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
-from loading_scripts.core.atomic import replacing
-from loading_scripts.core.errors import FormatError
-from loading_scripts.core.files import DataFile
-from loading_scripts.core.report import Build
+from loading_scripts.core.provenance import Build, Provenance
+from loading_scripts.files.atomic import replacing
+from loading_scripts.files.data_files import DataFile
+from loading_scripts.files.errors import FormatError, listed
 from padloom.sharing.blocks import Checked, block_digests, damaged
-from padloom.sharing.card import CARD, folder_named_in
+from padloom.sharing.card import CARD, card_of_export
 from padloom.sharing.folder import Folder
-from padloom.sharing.record import RECORD, TOKENIZER, Record
+from padloom.sharing.manifest import MANIFEST, TOKENIZER, Manifest
 
 HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
 
@@ -40,19 +40,20 @@ class Stored:
     """For a cached load from the Hub: the arguments of its client's download, which is faster than reading there."""
 
     @cached_property
-    def record(self) -> Record:
+    def manifest(self) -> Manifest:
         with suppress(FileNotFoundError, FormatError):
-            return Record.loads((self._kept / RECORD).read_bytes(), RECORD)
-        return Record.loads(self._keep(RECORD), self.file(RECORD).name)
+            return Manifest.loads((self._kept / MANIFEST).read_bytes(), MANIFEST)
+        return Manifest.loads(self._keep(MANIFEST), self.file(MANIFEST).name)
 
     @cached_property
-    def build(self) -> Build:
-        names = [name for name in self.record.files if name.startswith(f"{TOKENIZER}/")]
+    def provenance(self) -> Provenance:
+        names = [name for name in self.manifest.files if name.startswith(f"{TOKENIZER}/")]
         for name in names:
             is_kept = (self._kept / name).exists() and self._is_whole(name, (self._kept / name).read_bytes())
             if not is_kept and not self._is_whole(name, self._keep(name)):
                 raise damaged(self.file(name).name)
-        return Build(self.record.load_report(), self._kept / TOKENIZER if names else None)
+        build = Build(self.manifest.load_report(), self._kept / TOKENIZER if names else None)
+        return Provenance((build,), self.manifest.is_packed)
 
     def file(self, name: str) -> DataFile:
         return self.place.file(f"{self.version}/{name}")
@@ -61,7 +62,7 @@ class Stored:
         """The rows of a shard. Format version 1 has only the checksums of Parquet's pages."""
         name = file.path.removeprefix(f"{self.place.root}/{self.version}/")
         with self._open(name) as stream:
-            checked = Checked(stream, self.record.digests[name], file.name) if self.record.digests else stream
+            checked = Checked(stream, self.manifest.digests[name], file.name) if self.manifest.digests else stream
             try:
                 parquet = pq.ParquetFile(checked, pre_buffer=False, page_checksum_verification=True)
                 yield from map(parquet.read_row_group, range(parquet.num_row_groups))
@@ -81,7 +82,7 @@ class Stored:
         return data
 
     def _is_whole(self, name: str, data: bytes) -> bool:
-        return not self.record.digests or block_digests(io.BytesIO(data)) == self.record.digests[name]
+        return not self.manifest.digests or block_digests(io.BytesIO(data)) == self.manifest.digests[name]
 
     @contextmanager
     def _open(self, name: str) -> Iterator[IO[bytes]]:
@@ -93,7 +94,9 @@ class Stored:
                 yield stream
 
 
-def find_export(source: str, options: Mapping[str, Any], *, streaming: bool, forced: bool) -> Stored | None:
+def find_export(
+    source: str, config: str | None, options: Mapping[str, Any], *, streaming: bool, forced: bool
+) -> Stored | None:
     """The export at `source`, or `None` if it is anything else."""
     download: dict[str, Any] | None = None
     if os.path.isdir(os.path.expanduser(source)) or "://" in source:
@@ -110,7 +113,10 @@ def find_export(source: str, options: Mapping[str, Any], *, streaming: bool, for
         place = Folder(HfFileSystem(token=options.get("token")), f"datasets/{source}@{path.parent.name}")
     else:
         return None
-    if (version := folder_named_in(card)) is None:
+    if (found := card_of_export(card)) is None:
         return None
+    versions = found.versions
+    if (config := config or found.default or (None if len(versions) > 1 else next(iter(versions)))) not in versions:
+        raise ValueError(f"Name one of the configs of {place.file('').name}: {listed(versions, 100)}.")
     cache = Path(options.get("cache_dir") or datasets.config.HF_DATASETS_CACHE).expanduser().absolute()
-    return Stored(place, version, cache, None if streaming else download)
+    return Stored(place, versions[config], cache, None if streaming else download)

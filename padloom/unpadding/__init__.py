@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from torch import nn
 from transformers import PreTrainedModel
 
-from padloom.unpadding.stock import uncompiled
+from padloom.unpadding.private_api import uncompiled
 from padloom.unpadding.subclass import Unpadded, make_unpadded, verdict_of
 
 Model = TypeVar("Model", bound=nn.Module)

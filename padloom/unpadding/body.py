@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from collators.separation import flash_bounds, uses_flash
+from collators.private_api import uses_flash
+from collators.separation import flash_bounds
 from padloom.unpadding.batch import Batch
 from padloom.unpadding.plan import Call, Plan
-from padloom.unpadding.stock import parameters_of
+from padloom.unpadding.private_api import parameters_of
 from padloom.unpadding.verdict import Verdict
 
 

@@ -12,7 +12,7 @@ from collators.base import IGNORE
 from padloom.unpadding.batch import Batch, is_plain
 from padloom.unpadding.body import Body, on, padded, picked
 from padloom.unpadding.plan import Plan
-from padloom.unpadding.stock import by_name, stock_class, view_with
+from padloom.unpadding.private_api import by_name, stock_class, view_with
 from padloom.unpadding.verdict import Verdict
 
 NO_ANSWER = -10_000.0

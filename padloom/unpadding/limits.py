@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from collators.separation import uses_flash
-from padloom.unpadding import stock
+from collators.private_api import uses_flash
+from padloom.unpadding import private_api
 from padloom.unpadding.plan import Costs
 from padloom.unpadding.verdict import Verdict
 
@@ -41,7 +41,7 @@ class Limits:
 
 def obstacle(model: Any) -> str | None:
     """Why this model's results depend on the padding, as far as its settings tell."""
-    if stock.has_batch_norm(model):
+    if private_api.has_batch_norm(model):
         return "its batch normalization counts the padding"
     for name, value in _settings(model):
         if (name in BY_WIDTH and value) or value in ("block_sparse", "transient-global"):
@@ -80,12 +80,14 @@ def needs_padding(model: Any, verdict: Verdict, arguments: dict[str, Any]) -> bo
     # The loss for spans is a softmax over the padding too, and NEFTune scales its noise by the width.
     if model.training and (verdict.head == "spans" or hasattr(model.get_input_embeddings(), "neftune_noise_alpha")):
         return True
-    return stock.has_adapters_by_row(model)
+    return private_api.has_adapters_by_row(model)
 
 
 def needs_one_call(model: Any) -> bool:
     """Processes that exchange weights or gradients in each call must all make the same number of calls."""
-    return torch.distributed.is_initialized() and (stock.is_sharded(model) or stock.checkpoints_reentrantly(model))
+    return torch.distributed.is_initialized() and (
+        private_api.is_sharded(model) or private_api.checkpoints_reentrantly(model)
+    )
 
 
 def _settings(model: Any) -> Iterator[tuple[str, Any]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loading_scripts.core.arrays import runs, starts
-from padloom.bins import evenly
+from padloom.batching.bins import evenly
 from padloom.unpadding.batch import Batch
 
 WORTHWHILE = 0.95

@@ -12,6 +12,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from collators.base import IGNORE
+from collators.private_api import uses_flash
 from collators.separation import (
     Untraceable,
     difference,
@@ -20,14 +21,13 @@ from collators.separation import (
     packing_fault,
     tolerance,
     trial_ids,
-    uses_flash,
 )
 from padloom.unpadding import plan
 from padloom.unpadding.batch import Batch
 from padloom.unpadding.body import Body
 from padloom.unpadding.head import body_of, is_handed_on, run_on_tokens
 from padloom.unpadding.limits import obstacle
-from padloom.unpadding.stock import by_name, parameters_of, stock_class
+from padloom.unpadding.private_api import by_name, parameters_of, stock_class
 from padloom.unpadding.verdict import Head, Numbering, Separator, Situation, Verdict, Ways
 
 LENGTHS, WIDTH = np.array([10, 5, 7, 4]), 11

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from collators.separation import uses_flash
-from loading_scripts.core.errors import printable
-from padloom.unpadding import stock
+from collators.private_api import uses_flash
+from loading_scripts.files.errors import printable
+from padloom.unpadding import private_api
 from padloom.unpadding.batch import Batch, read_batch
 from padloom.unpadding.head import run_unpadded
 from padloom.unpadding.limits import Limits, limits_of, needs_one_call, needs_padding
@@ -24,7 +24,7 @@ class Unpadded:
 
 def make_unpadded(model: Any) -> bool:
     """Change the model's class, unless an attribute of the model would hide the new `forward`."""
-    attribute = stock.forward_attribute(model)
+    attribute = private_api.forward_attribute(model)
     if attribute and getattr(vars(model)[attribute], "__func__", None) is not type(model).forward:
         return False
     model.__class__, model.unpadding = _subclass_of(model.__class__), {}
@@ -36,9 +36,9 @@ def make_unpadded(model: Any) -> bool:
 def verdict_of(model: Any) -> tuple[Verdict, Limits | None]:
     """The model is tried again after a change that bears on the result, as when `Trainer` sets its padding id."""
     known = vars(model).setdefault("unpadding", {})
-    key = stock.attention_of(model), pad_id_of(model), uses_flash(model) and model.device.type
+    key = private_api.attention_of(model), pad_id_of(model), uses_flash(model) and model.device.type
     if key not in known:
-        is_sharded = stock.is_sharded(model)
+        is_sharded = private_api.is_sharded(model)
         verdict = Verdict(reason="its weights were sharded before it could be tried") if is_sharded else probe(model)
         known[key] = verdict, limits_of(model, verdict) if verdict.ways else None
         level = logging.WARNING if verdict.way == "as before" else logging.INFO
@@ -53,7 +53,7 @@ def _subclass_of(kind: Any) -> type:
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         # A plan depends on the values in the mask, which a graph cannot follow.
         if not (torch.jit.is_tracing() or torch.compiler.is_compiling()):
-            arguments = stock.by_name(self, args, kwargs)
+            arguments = private_api.by_name(self, args, kwargs)
             if prepared := _prepared(self, arguments):
                 verdict, batch, plan = prepared
                 return run_unpadded(self, verdict, arguments, batch, plan)

@@ -1,0 +1,19 @@
+"""All that the collators use of other libraries' private API."""
+
+from typing import Any
+
+from torch import nn
+
+
+def uses_flash(model: Any) -> bool:
+    return "flash" in str(getattr(getattr(model, "config", None), "_attn_implementation", ""))
+
+
+def is_under_autocast(model: nn.Module) -> bool:
+    """Whether Accelerate has wrapped the model's `forward` for mixed precision."""
+    return hasattr(model, "_original_forward")
+
+
+def buffer_slots(module: nn.Module) -> dict[str, Any]:
+    """The dict that holds a module's own buffers, those that are `None` too."""
+    return module._buffers

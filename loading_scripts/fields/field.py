@@ -1,0 +1,53 @@
+"""A field turns some values of each record into columns of the rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from loading_scripts.core.counts import Counts
+from loading_scripts.files.readers import Records
+
+
+class Rows(NamedTuple):
+    columns: Mapping[str, pa.Array]
+    owners: np.ndarray | None = None
+    """The record that each row is made from, unless each gives one row."""
+
+
+class Field(ABC):
+    """Its steps run in this order: `survey` on each block that it wants, `settle`, and `encode` on each block."""
+
+    @abstractmethod
+    def keys(self, split: str) -> Sequence[str]:
+        """What it reads from a record."""
+
+    @property
+    @abstractmethod
+    def features(self) -> Mapping[str, Any]: ...
+
+    @abstractmethod
+    def encode(self, records: Records, counts: Counts) -> Rows: ...
+
+    def wants_survey(self, split: str, *, streaming: bool) -> bool:
+        return False
+
+    def survey(self, records: Records) -> None:  # noqa: B027 - Most fields know their features from the options.
+        """Learn from a block of records."""
+
+    def settle(self) -> list[str]:
+        """Fix the features, and return notes for the report."""
+        return []
+
+    def prepared(self, records: Records) -> Records:
+        """The records with whatever both `identities` and `encode` need, so that it is worked out once."""
+        return records
+
+    def identities(self, records: Records) -> list[str]:
+        """Records that are equal in this are held out together. Only a format's first field is asked."""
+        return list(map(str, records.values(self.keys(records.shard.split)[0])))
+
+    def absent_columns(self, split: str) -> list[str]:
+        return []

@@ -1,0 +1,96 @@
+"""Labels that would load as classes, but are probably something else."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from statistics import median
+
+from loading_scripts.fields.labels.values import Label, class_key, parse_label
+from loading_scripts.files.data_files import Place
+from loading_scripts.files.errors import FormatError, shown
+
+Places = Mapping[Label, Place]
+"""Each distinct label, with the first place that it stands in."""
+
+PLACEHOLDERS = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "n/a", "#n/a", "<na>", "null", "nan", "\\n"}
+COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d.'\s]*,\d[\d,.]*\s*")
+BRACKETED = re.compile(r"""\[[-+\d\s.]*\]|\[[^][]*[,'"][^][]*\]|\([^()]*,[^()]*\)|\{[^{}]*[,'"][^{}]*\}""")
+SEPARATOR = re.compile(r"[,;|]")
+FEWEST_ROWS = 20
+
+
+def refuse_class_per_row(labels: Places, rows: int) -> None:
+    """Nine in ten labels are new. Half are enough if they read like sentences, and in a tiny file all must be."""
+    texts = [str(label) for label in labels]
+    prose = texts and (median(len(text.split()) for text in texts) >= 3 or median(map(len, texts)) >= 25)
+    if rows >= FEWEST_ROWS:
+        suspect = len(labels) > rows * (0.5 if prose else 0.9)
+    else:
+        suspect = bool(prose) and len(labels) == rows > 2
+    if suspect:
+        label, place = next(iter(labels.items()))
+        raise FormatError(
+            f"{place}: {rows:,} records have {len(labels):,} different labels, such as {shown(label)}, so nearly each "
+            "would be a class of its own. Check that text_key= and label_key= name the right columns. If they do, "
+            'pass label_type="class", or label_type="float" for numbers.'
+        )
+
+
+def refuse_lists(labels: Places) -> None:
+    """Labels in brackets, or made of other labels. `Arts, Culture` beside `Arts` is just a name."""
+    alone = set(map(class_key, labels))
+    orders: dict[frozenset[Label | None], list[Label | None]] = {}
+    for word in (label.strip() for label in labels if isinstance(label, str)):
+        parts = [class_key(parse_label(part)) for part in SEPARATOR.split(word)]
+        known = [part in alone for part in parts]
+        reordered = orders.setdefault(frozenset(parts), parts) != parts
+        if BRACKETED.fullmatch(word) or (
+            len(parts) > 1 and (all(known) or reordered or (any(known) and " " not in word))
+        ):
+            place = next(place for label, place in labels.items() if str(label).strip() == word)
+            decimal = ' For decimal commas, pass label_type="float".' if COMMA_NUMBER.fullmatch(word) else ""
+            raise FormatError(
+                f"{place}: the labels look like lists, such as {shown(word)}, and each spelling would be a class of "
+                f'its own. Give each record one label or, if each is one class, pass label_type="class".{decimal}'
+            )
+
+
+def refuse_placeholders(words: Places) -> None:
+    """Beside other signs, as in `+` and `-`, a sign is a class."""
+    found = [word for word in words if str(word).strip().casefold() in PLACEHOLDERS]
+    if any(word not in found and not any(map(str.isalnum, str(word))) for word in words):
+        found = [word for word in found if any(map(str.isalnum, str(word)))]
+    if found:
+        raise FormatError(
+            f"{words[found[0]]}: the label {shown(found[0])} may be a class, or mean no label. Pass "
+            f'missing_label={shown(found if found[1:] else found[0])} (with unlabelled="drop" to leave such records '
+            f"out), or label_names={shown(sorted(map(str, words)), 120)} for a class."
+        )
+
+
+def refuse_near_twins(words: Places) -> None:
+    spellings: dict[str, Label] = {}
+    for word in words:
+        if (other := spellings.setdefault(_spelling(str(word)), word)) != word:
+            how = "differ only in case, spacing, a full stop or Unicode form"
+            raise clash(words, (other, word), f"{how}. Write them the same way, or list all in label_names=.")
+
+
+def refuse_decimal_commas(words: Places) -> None:
+    if all(COMMA_NUMBER.fullmatch(str(word)) for word in words):
+        word, place = next(iter(words.items()))
+        raise FormatError(
+            f"{place}: the label {shown(word)} may be a number with a decimal comma. "
+            'Pass label_type="float" if it is, or label_type="class".'
+        )
+
+
+def _spelling(word: str) -> str:
+    """A label without what a slip of the hand changes."""
+    letters = "".join(filter(str.isprintable, "".join(unicodedata.normalize("NFKC", word).split()))).casefold()
+    return letters.removesuffix(".") if letters[-2:-1].isalpha() else letters
+
+
+def clash(labels: Places, pair: tuple[Label, Label], problem: str) -> FormatError:
+    first, second = pair
+    return FormatError(f"The labels {shown(first)} ({labels[first]}) and {shown(second)} ({labels[second]}) {problem}")

@@ -1,0 +1,176 @@
+"""Label values: how they are read, and the one mapping that stores them in all splits."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from datasets import ClassLabel, Value
+
+from loading_scripts.core.config import check_choice
+from loading_scripts.files.data_files import Place
+from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.readers import Records
+
+Label = int | float | str
+"""A whole number, a fraction, or a word as it was written."""
+
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+THOUSANDS = re.compile(r"0\d+")
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+def parse_label(value: object, decimal_comma: bool = False) -> Label | None:
+    """What a label means, whichever file type it came from: `1`, `"1"` and `1.0` are all 1."""
+    text = str(value)
+    if value is None or not text.strip() or (isinstance(value, float) and math.isnan(value)):
+        return None
+    digits = text.strip().replace("\N{MINUS SIGN}", "-")
+    digits = digits.replace(",", ".") if decimal_comma else digits
+    if not NUMBER.fullmatch(digits):
+        return text
+    number = float(digits)
+    return int(Decimal(digits)) if number.is_integer() and number else number or 0
+
+
+class BlockLabels(NamedTuple):
+    """A block's distinct labels, in order of appearance."""
+
+    written: list[Any]
+    meanings: list[Label | None]
+    codes: np.ndarray
+    """Which of them each record has."""
+
+
+def _distinct(records: Records, key: str) -> tuple[list[Any], np.ndarray]:
+    column = records.columns.get(key)
+    if isinstance(column, pa.StringArray | pa.IntegerArray):
+        encoded = column.dictionary_encode("encode")
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    values = records.values(key)
+    kinds = set(map(type, values))
+    if kinds & {list, dict, bytes}:
+        index = next(i for i, value in enumerate(values) if isinstance(value, list | dict | bytes))
+        raise FormatError(
+            f"{records.place(index)}: the label is {shown(values[index])}, not one number or word. "
+            f'To reach into an object, use a dotted key such as label_key="{key}.name".'
+        )
+    if bool in kinds:  # As a key, `True` would be the same as 1.
+        values = [str(value) if isinstance(value, bool) else value for value in values]
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return list(codes), np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
+
+
+@dataclass(frozen=True)
+class LabelRules:
+    """The user's options for labels."""
+
+    names: Sequence[object] | None = None
+    kind: str | None = None
+    missing: object = None
+    unlabelled: str = "error"
+
+    def check(self) -> None:
+        check_choice("label_type", self.kind, (None, "class", "float"))
+        check_choice("unlabelled", self.unlabelled, ("error", "drop", "keep"))
+        if self.names is None:
+            return
+        keys = {class_key(parse_label(name)) for name in self.names} - {None}
+        if not isinstance(self.names, list) or not keys or len(keys) < len(self.names):
+            raise ValueError(f"label_names must be a list of distinct labels, not {shown(self.names)}.")
+        if self.kind == "float":
+            raise ValueError('label_names names classes, so it cannot go with label_type="float".')
+
+    @cached_property
+    def missing_keys(self) -> set[Label | None]:
+        values = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
+        return {class_key(parse_label(value, comma)) for value in values for comma in (False, True)}
+
+    def read(self, records: Records, key: str) -> BlockLabels:
+        written, codes = _distinct(records, key)
+        if names := records.classes.get(key):
+            written = [None if value in (None, -1) else names[value] for value in written]
+        meanings = [parse_label(value, records.decimal_comma or self.kind == "float") for value in written]
+        return BlockLabels(written, [None if class_key(m) in self.missing_keys else m for m in meanings], codes)
+
+    def null_error(self, place: Place, split: str) -> FormatError:
+        return FormatError(
+            f"{place}: this record of the {split} split has no label. Pass "
+            'unlabelled="drop" to leave such records out, or unlabelled="keep" to store a null.'
+        )
+
+
+def class_key(label: Label | None) -> Label | None:
+    """A label without what cannot tell two classes apart: spaces around it, and the spelling of a boolean."""
+    if not isinstance(label, str):
+        return label
+    word = label.strip()
+    return word.capitalize() if word.lower() in ("true", "false") else word
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    """Turns labels into class ids or floats."""
+
+    rules: LabelRules
+    classes: Sequence[object] | None
+    """The classes in the order of their ids, or `None` for regression."""
+    unlabelled_splits: frozenset[str] = frozenset()
+
+    @property
+    def feature(self) -> ClassLabel | Value:
+        return Value("float32") if self.classes is None else ClassLabel(names=list(map(str, self.classes)))
+
+    @cached_property
+    def ids(self) -> dict[Label | None, int]:
+        return {class_key(parse_label(name)): rank for rank, name in enumerate(self.classes or ())}
+
+    def drops_nulls(self, split: str) -> bool:
+        return self.rules.unlabelled == "drop" and (split == "train" or split not in self.unlabelled_splits)
+
+    def refuses_nulls(self, split: str) -> bool:
+        partly_float = self.classes is None and split not in self.unlabelled_splits
+        return self.rules.unlabelled == "error" and (split == "train" or partly_float)
+
+    def encode(self, records: Records, key: str) -> pa.Array:
+        arrow_type = pa.float32() if self.classes is None else pa.int64()
+        split = records.shard.split
+        if split in self.unlabelled_splits:
+            return pa.nulls(len(records), arrow_type)
+        written, meanings, codes = self.rules.read(records, key)
+        stored: list[int | float | None] = []
+        for code, label in enumerate(meanings):
+            if label is None and self.refuses_nulls(split):
+                raise self.rules.null_error(records.place(int(np.argmax(codes == code))), split)
+            try:
+                stored.append(None if label is None else self._store(label))
+            except ValueError as problem:
+                place = records.place(int(np.argmax(codes == code)))
+                raise FormatError(f"{place}: the label {shown(written[code])} {problem}") from None
+        return pa.array(stored, arrow_type).take(codes)
+
+    def knows_all(self, cells: list[str], decimal_comma: bool) -> bool:
+        """Whether the cells are labels, written alike. The end of `1,000` or of `yes, no` in a text is none."""
+        if len({cell.startswith(" ") for cell in cells}) > 1 or any(map(THOUSANDS.fullmatch, cells)):
+            return False
+        labels = [class_key(parse_label(cell, decimal_comma)) for cell in cells]
+        return all(isinstance(label, int | float) if self.classes is None else label in self.ids for label in labels)
+
+    def _store(self, label: Label) -> int | float:
+        if self.classes is None:
+            if class_key(label) in ("False", "True"):
+                return float(class_key(label) == "True")
+            if isinstance(label, str) or abs(label) > LARGEST_FLOAT:
+                raise ValueError("is not a number that float32 can hold. Fix it, or name it in missing_label=.")
+            return float(label)
+        if (rank := self.ids.get(class_key(label))) is None:
+            raise ValueError(
+                f"is not among label_names ({listed(self.classes)}). List the labels as the files write "
+                "them, or name this one in missing_label=."
+            )
+        return rank

@@ -1,0 +1,23 @@
+"""All that the tokenizing code uses of the private API of `transformers`."""
+
+import copy
+from typing import Any
+
+
+def private_copy(tokenizer: Any) -> Any:
+    """A deep copy. That of a vocabulary would take it entry by entry, which is most of the time."""
+    vocabulary = getattr(tokenizer, "_vocab", None)
+    return copy.deepcopy(tokenizer, {id(vocabulary): copy.copy(vocabulary)})
+
+
+def is_only_its_backend(tokenizer: Any) -> bool:
+    """Whether the tokenizer has a Rust one, to whose encoding its class adds nothing."""
+    from transformers import TokenizersBackend
+
+    return isinstance(tokenizer, TokenizersBackend) and all(
+        getattr(type(tokenizer), name) is getattr(TokenizersBackend, name) for name in ("__call__", "_encode_plus")
+    )
+
+
+def set_backend(tokenizer: Any, backend: Any) -> None:
+    tokenizer._tokenizer = backend

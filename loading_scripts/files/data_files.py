@@ -1,0 +1,232 @@
+"""Data files, local or remote, and the shards that they are read in."""
+
+import gzip
+import io
+import posixpath
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import IO, Any, TextIO, cast
+
+from fsspec import AbstractFileSystem
+
+from loading_scripts.files.errors import FormatError
+from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
+
+BLOCK_SIZE = 1 << 20
+"""Characters of a text file that are read, checked and turned into one Arrow table at a time."""
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """One file on an fsspec file system."""
+
+    fs: AbstractFileSystem
+    path: str
+    name: str
+    """What messages and reports call it. It holds no credentials."""
+    encoding: str | None = None
+
+    @property
+    def gzipped(self) -> bool:
+        return self.name.lower().endswith(".gz")
+
+    @property
+    def suffix(self) -> str:
+        """The extension in lower case, looking through `.gz`."""
+        return posixpath.splitext(self.name.lower().removesuffix(".gz"))[1]
+
+    @property
+    def size(self) -> int:
+        return self.fs.size(self.path) or 0
+
+    @property
+    def is_utf8(self) -> bool:
+        return self.encoding in (None, "utf-8")
+
+    @property
+    def divisible(self) -> bool:
+        """Whether a reader can start in the middle, after any line feed."""
+        return not self.gzipped and self.is_utf8 and self.seekable
+
+    @cached_property
+    def seekable(self) -> bool:
+        """Not so on an HTTP server that gives no length, or no ranges."""
+        if not self.path.startswith(("http://", "https://")):
+            return True
+        with self.fs.open(self.path, "rb", cache_type="none") as raw:
+            try:
+                raw.seek(1)
+                raw.read(1)
+            except ValueError:
+                return False
+        return True
+
+    @contextmanager
+    def raw(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
+        """The file's bytes as they are stored. For a reader that must seek where it can't, they are fetched first."""
+        with ExitStack() as stack:
+            if self.seekable:
+                yield stack.enter_context(self.fs.open(self.path, "rb"))
+                return
+            stream: Any = io.BufferedReader(stack.enter_context(self.fs.open(self.path, "rb", block_size=0)))
+            if seekable:
+                shutil.copyfileobj(stream, stream := stack.enter_context(tempfile.TemporaryFile()))
+                stream.seek(0)
+            yield stream
+
+    @contextmanager
+    def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
+        """The file's bytes, decompressed."""
+        with self.raw(seekable=seekable) as raw:
+            try:
+                yield cast(IO[bytes], gzip.GzipFile(fileobj=raw) if self.gzipped else raw)
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise FormatError(
+                    f"{self.name}: the gzip data is cut or damaged before byte {raw.tell():,} ({error}). "
+                    "Copy or download it again."
+                ) from None
+
+    def as_bytes_text(self) -> AbstractContextManager[TextIO]:
+        """One character for each byte, to measure lines. UTF-8's delimiters, quotes and line breaks stay intact."""
+        return Shard(replace(self, encoding="latin-1")).text(newline="")
+
+    def refuse_lfs_pointer(self) -> None:
+        with self.raw() as raw:
+            if raw.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise FormatError(f"{self.name}:1: this is a Git LFS pointer, not data. Run `git lfs pull`.")
+
+    def line_starts(self, step: int) -> list[int]:
+        """Byte offsets, about `step` apart, at which a line begins. The file's start is not among them."""
+        starts: list[int] = []
+        size = self.size
+        with self.open() as stream:
+            while (target := stream.tell() + step) < size:
+                stream.seek(target)
+                if stream.readline(LARGEST_RECORD).endswith(b"\n") and stream.tell() < size:
+                    starts.append(stream.tell())
+        return starts
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A run of whole records from one file: the unit of work for a process."""
+
+    file: DataFile
+    split: str = "train"
+    start: int = 0
+    end: int | None = None
+    partner: "Shard | None" = None
+    """The same lines of a second file, for a format that pairs two."""
+
+    def cut(self, offsets: Sequence[int]) -> list["Shard"]:
+        """Divide this shard at the given byte offsets."""
+        starts = [self.start, *offsets]
+        parts = [Shard(self.file, self.split, start, end) for start, end in pairwise(starts)]
+        return [*parts, Shard(self.file, self.split, starts[-1], self.end)]
+
+    @contextmanager
+    def text(self, newline: str | None = None, *, by_line: bool = True) -> Iterator[TextIO]:
+        """The shard as text. Only CR and LF end a line. A reader that takes no whole lines passes `by_line=False`."""
+        with self._decoded(newline, by_line) as stream:
+            try:
+                yield stream
+            except _LongLine as error:
+                place = Place(self, self._line_breaks(error.start) + 1)
+                raise FormatError(f"{place}: the line is {TOO_LARGE}. Put each record on a line of its own.") from None
+            except UnicodeError:
+                raise self._decoding_error() from None
+
+    def lines(self) -> Iterator[tuple[int, list[str]]]:
+        """Blocks of lines, each with the number of its first line in this shard."""
+        first = 1
+        with self.text() as stream:
+            while block := stream.readlines(BLOCK_SIZE):
+                yield first, block
+                first += len(block)
+
+    def lines_before(self) -> int:
+        return Shard(self.file)._line_breaks(self.start) if self.start else 0
+
+    def _line_breaks(self, size: int) -> int:
+        """How many lines end in the shard's first `size` bytes."""
+        with replace(self, end=self.start + size)._decoded(None, by_line=False) as stream:
+            stream.reconfigure(errors="replace")  # type: ignore[attr-defined]
+            return sum(block.count("\n") for block in iter(lambda: stream.read(BLOCK_SIZE), ""))
+
+    @contextmanager
+    def _decoded(self, newline: str | None, by_line: bool) -> Iterator[TextIO]:
+        encoding = "utf-8-sig" if self.file.is_utf8 and not self.start else self.file.encoding or "utf-8"
+        with self.file.open() as raw:
+            if self.start:
+                raw.seek(self.start)
+            window: Any = _Window(raw, sys.maxsize if self.end is None else self.end - self.start, by_line)
+            stream: Any = io.TextIOWrapper(window, encoding=encoding, newline=newline)
+            stream._CHUNK_SIZE = 1 << 18  # The default of 8 KiB doubles the time that long lines take.
+            yield stream
+
+    def _decoding_error(self) -> FormatError:
+        """Read again, a line at a time, to learn where the bytes stop being text."""
+        line, found = 1, "the bytes are"
+        with self._decoded(None, by_line=False) as stream:
+            try:
+                while part := stream.readline(BLOCK_SIZE):
+                    line += part.endswith("\n")
+            except UnicodeDecodeError as error:
+                line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+                found = f"byte 0x{error.object[error.start]:02x} is"
+            except UnicodeError:
+                pass
+        return FormatError(
+            f"{Place(self, line)}: {found} not valid {self.file.encoding or 'UTF-8'}. Pass the file's "
+            'encoding, such as encoding="cp1252" or encoding="utf-16", or save it as UTF-8.'
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A line or record of a shard. The lines before the shard are counted only if it is printed."""
+
+    shard: Shard
+    number: int
+    unit: str = "line"
+
+    def __str__(self) -> str:
+        if self.unit != "line":
+            return f"{self.shard.file.name}, {self.unit} {self.number}"
+        return f"{self.shard.file.name}:{self.shard.lines_before() + self.number}"
+
+
+@dataclass
+class _LongLine(Exception):
+    start: int
+
+
+class _Window(io.BufferedIOBase):
+    """The next `size` bytes of a stream. With `by_line`, it stops a line that is too long before it fills memory."""
+
+    def __init__(self, stream: IO[bytes], size: int, by_line: bool) -> None:
+        self.stream, self.size, self.by_line = stream, size, by_line
+        self.at = self.line_start = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = BLOCK_SIZE) -> bytes:
+        data = self.stream.read(min(size, self.size - self.at))
+        if self.by_line:
+            last = data.rfind(b"\n")
+            if (last := max(last, data.rfind(b"\r", last + 1))) >= 0:
+                self.line_start = self.at + last + 1
+            if self.at + len(data) - self.line_start > LARGEST_RECORD:
+                raise _LongLine(self.line_start)
+        self.at += len(data)
+        return data

@@ -1,0 +1,63 @@
+"""Readers of records with named columns, registered by the extensions of their files."""
+
+from collections.abc import Callable, Sequence
+
+from loading_scripts.files.data_files import DataFile, Shard
+from loading_scripts.files.readers.delimited import DelimitedReader
+from loading_scripts.files.readers.json_files import JsonArrayReader, JsonLinesReader
+from loading_scripts.files.readers.lines import LineReader
+from loading_scripts.files.readers.parquet import ParquetReader
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records
+from loading_scripts.files.readers.sniffing import find_dialect
+
+__all__ = ["READERS", "Reader", "ReaderOptions", "Records", "open_reader", "reads"]
+
+Opener = Callable[[DataFile, Sequence[str], ReaderOptions], Reader]
+READERS: dict[str, Opener] = {}
+
+
+def reads(*suffixes: str) -> Callable[[Opener], Opener]:
+    """Register a function that takes the arguments of `open_reader`, for files with these extensions."""
+
+    def register(opener: Opener) -> Opener:
+        READERS.update(dict.fromkeys(suffixes, opener))
+        return opener
+
+    return register
+
+
+def open_reader(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    """The reader for a file. `keys` are the wanted columns, the one that every file has first."""
+    return READERS.get(file.suffix, _by_contents)(file, keys, options)
+
+
+@reads(".json", ".jsonl", ".ndjson")
+def _json(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    return JsonArrayReader() if _start(file).startswith("[") else JsonLinesReader()
+
+
+@reads(".csv", ".tsv")
+def _delimited(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    dialect = find_dialect(file, keys, options)
+    if len(dialect.names) == 1 and dialect.quoting == "none":
+        return LineReader(dialect.names[0], dialect.preamble if dialect.has_header else 0)
+    return DelimitedReader(dialect, options, keys[0])
+
+
+@reads(".txt")
+def _by_contents(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    with file.open() as raw:
+        if raw.read(4) == b"PAR1":
+            return _parquet(file, keys, options)
+    return (_json if _start(file).startswith(('[{"', '{"')) else _delimited)(file, keys, options)
+
+
+@reads(".parquet")
+def _parquet(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    return ParquetReader()
+
+
+def _start(file: DataFile) -> str:
+    """A file's first characters, without white space."""
+    with Shard(file).text(by_line=False) as stream:
+        return "".join(stream.read(4096).split())

@@ -1,0 +1,151 @@
+"""CSV and TSV files. Every cell stays the string that was written."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TextIO
+
+from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
+from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.limits import TOO_LARGE
+from loading_scripts.files.readers.dialect import Dialect
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, matches, twice
+from loading_scripts.files.readers.regular_csv import regular_table
+from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
+
+UNNAMED = re.compile(r"\s*|Unnamed: \d+")
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+@dataclass
+class DelimitedReader(Reader):
+    dialect: Dialect
+    options: ReaderOptions
+    text_key: str
+
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        dialect, names = self.dialect, list(self.dialect.names)
+        found = {key: places for key in keys if (places := matches(key, names))}
+        for key, places in found.items():
+            if len(places) > 1:
+                raise twice(Place(Shard(shard.file), dialect.preamble), key)
+        wanted = {key: places[0] for key, places in found.items()}
+        named = 1 + max([*wanted.values(), *(at for at, name in enumerate(names) if not UNNAMED.fullmatch(name)), 0])
+        spare = range(named, len(names)) if self.options.extra_cells != "ignore" else ()
+        may_be_header = not dialect.has_header and not shard.start
+        with shard.text(newline="") as stream:
+            line = 1 if shard.start else 1 + sum(1 for _ in islice(stream, dialect.preamble))
+            while text := stream.read(BLOCK_SIZE) + stream.readline():
+                if table := regular_table(text, dialect, list(wanted.values()), spare):
+                    columns = {key: table[str(at)].combine_chunks() for key, at in wanted.items()}
+                    records = Records(shard, range(line, line + len(table)), columns, names)
+                    last = text[text.rfind("\n", 0, -1) + 1 :] if len(text) < 2 * BLOCK_SIZE else ""
+                    records.signs.last_values, line = dialect.cells(last), line + len(table)
+                else:
+                    records, line = self._parse(text, stream, Place(shard, line), wanted, named)
+                if records:
+                    records.decimal_comma = dialect.delim == ";"
+                    records.signs.may_be_header, may_be_header = may_be_header, False
+                    if not text.endswith(("\n", "\r", '"')):
+                        records.signs.ends_in = next((key for key in wanted if wanted[key] == len(names) - 1), None)
+                    yield records
+
+    def cuts(self, file: DataFile, step: int) -> list[int]:
+        # A line break may lie inside quotes, so only a parse can tell where records begin.
+        if not self.dialect.delim.isascii():
+            return []
+        starts: list[int] = []
+        with file.as_bytes_text() as stream, suppress(csv.Error):
+            offset = sum(map(len, islice(stream, self.dialect.preamble)))
+            goal = step
+            for _, lines in self.dialect.rows_with_lines(stream):
+                if offset >= goal:
+                    starts.append(offset)
+                    goal = offset + step
+                offset += sum(map(len, lines))
+        return starts
+
+    def _parse(self, text: str, rest: TextIO, start: Place, wanted: dict[str, int], named: int) -> tuple[Records, int]:
+        """Read any block, and say which line is next. Only the first `named` columns have a name."""
+        names, lines, signs = list(self.dialect.names), LINE.findall(text), Signs()
+        reader = self.dialect.reader(chain(lines, rest))
+        numbers, line = [], start.number
+        cells: list[str] = []
+        try:
+            for row in reader:
+                if len(row) != len(names) or not row[0].strip() or row == names or any(row[named:]):
+                    row = self._fitted(row, named, Place(start.shard, line), lines[line - start.number])
+                if row:
+                    numbers.append(line)
+                    cells += row
+                    if start.number + reader.line_num > line + 1 and self.options.quoting is None:
+                        signs.swallowed |= self._lines_as_rows(row, wanted, line)
+                line = start.number + reader.line_num
+                if reader.line_num >= len(lines):
+                    break
+        except csv.Error as error:
+            raise self._quoting_error(Place(start.shard, line), error, lines[line - start.number :]) from None
+        signs.last_values = cells[-len(names) :]
+        columns = {key: cells[at :: len(names)] for key, at in wanted.items()}
+        return Records(start.shard, numbers, columns, names, signs=signs), line
+
+    def _fitted(self, row: list[str], named: int, place: Place, line: str) -> list[str]:
+        """Look closer at an unusual row: it is nothing if blank, and an error if it doesn't fit the header."""
+        names, extra_cells = list(self.dialect.names), self.options.extra_cells
+        if len(row) == len(names) == 1:
+            return row  # With one column, `""` is an empty text and not a blank line.
+        if not any(map(str.strip, row)):
+            return []
+        if row == names:
+            raise FormatError(
+                f"{place}: the header appears again, as when files are joined. "
+                "Remove this line, or pass the files as a list."
+            )
+        used = len(row) if len(row) > len(names) else max(at + 1 for at, cell in enumerate(row) if cell.strip())
+        if len(row) < len(names) or (used > named and extra_cells == "error"):
+            raise self._width_error(row, named, place, line)
+        if used > named and extra_cells == "join":
+            (at, *_), surplus = matches(self.text_key, names) or [named - 1], used - named
+            row = [*row[:at], self.dialect.delim.join(row[at : at + surplus + 1]), *row[at + surplus + 1 : used]]
+        return row[:named] + [""] * (len(names) - named)
+
+    def _lines_as_rows(self, row: list[str], wanted: dict[str, int], line: int) -> dict[int, dict[str, list[str]]]:
+        """The wanted cells of each line of a row, if each line would be a whole row but for the quotes."""
+        delim = self.dialect.delim
+        lines = [part.rstrip("\r\n") for part in LINE.findall(delim.join(row)) if part.strip()]
+        if len(lines) < 2 or any(part.count(delim) < len(row) - 1 for part in lines):
+            return {}
+        # Delimiters in the text would shift the cells after it, so those are counted from the end.
+        broken = next(at for at, cell in enumerate(row) if "\n" in cell or "\r" in cell)
+        places = {key: at if at <= broken else at - len(row) for key, at in wanted.items()}
+        return {line: {key: [part.split(delim)[at] for part in lines] for key, at in places.items()}}
+
+    def _width_error(self, row: list[str], named: int, place: Place, line: str) -> FormatError:
+        names = self.dialect.names
+        found = f"the row has {len(row)} cells, but there are {len(names)} columns ({listed(names)})"
+        if len(row) == len(names):
+            found = f"{shown(next(filter(str.strip, row[named:])))} stands in a column that has no name"
+        advice = (
+            "It may be cut"
+            if len(row) < len(names)
+            else 'Put quotes around text that holds the delimiter, or pass extra_cells="join" to give such cells '
+            'back to the text or extra_cells="ignore" to leave them out'
+        )
+        return FormatError(f"{place}: {found}. {advice}; if not, check delim= and quoting=.{self._hint([line])}")
+
+    def _quoting_error(self, place: Place, error: csv.Error, lines: list[str]) -> FormatError:
+        if "field limit" in str(error):
+            cause = f"a cell is {TOO_LARGE}, or its quote never closes"
+        elif "end of data" in str(error):
+            cause = "a quote opens in this row and never closes"
+        else:
+            cause = "a quote opens in this row, and text follows the quote that would close it"
+        advice = self._hint(lines[:20]) or ' Fix the row or, if quotes are plain text here, pass quoting="none".'
+        return FormatError(f"{place}: {cause}.{advice}")
+
+    def _hint(self, lines: list[str]) -> str:
+        escaped = self.dialect.quoting == "csv" and any('\\"' in line for line in lines)
+        return f" {BACKSLASH_ADVICE}" if escaped else ""

@@ -1,0 +1,60 @@
+"""Looks up keys, dotted ones too, in records that are dicts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from loading_scripts.files.data_files import Place, Shard
+from loading_scripts.files.readers.records import Records, Signs, matches, twice
+
+ABSENT: Any = object()
+
+
+class Twice:
+    """Stands in for the value of a key that a JSON object has twice."""
+
+    def __repr__(self) -> str:
+        return "given twice"
+
+
+def from_dicts(
+    shard: Shard, numbers: Sequence[int], dicts: Sequence[dict[str, Any]], keys: Sequence[str], unit: str
+) -> Records:
+    columns = {}
+    for key in keys:
+        values = [record[key] if key in record else _look_up(record, key) for record in dicts]
+        kinds = list(map(type, values))
+        if Twice in kinds:
+            raise twice(Place(shard, numbers[kinds.index(Twice)], unit), key)
+        if (absent := kinds.count(object)) < len(values):
+            columns[key] = [None if value is ABSENT else value for value in values] if absent else values
+    return Records(shard, numbers, columns, _paths(dicts[0]), unit, signs=Signs(last_values=list(dicts[-1].values())))
+
+
+def depth_of(values: list[Any]) -> int:
+    """How many levels of lists and objects the deepest of the values has."""
+    depth = 0
+    while values := [value for value in values if isinstance(value, list | dict)]:
+        values = [item for value in values for item in (value.values() if isinstance(value, dict) else value)]
+        depth += 1
+    return depth
+
+
+def _look_up(record: Any, key: str) -> Any:
+    if record is None or isinstance(record, Twice):
+        return record
+    if not isinstance(record, dict):
+        return ABSENT
+    names = list(record)
+    if found := matches(key, names):
+        return record[names[found[0]]] if len(found) == 1 else Twice()
+    outer, dot, inner = key.partition(".")
+    return _look_up(_look_up(record, outer), inner) if dot else ABSENT
+
+
+def _paths(record: dict[str, Any]) -> list[str]:
+    """A record's keys, with those of the objects directly inside it."""
+    return [
+        path
+        for key, value in record.items()
+        for path in ([f"{key}.{inner}" for inner in value] if isinstance(value, dict) and value else [key])
+    ]

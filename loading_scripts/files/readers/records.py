@@ -1,0 +1,137 @@
+"""A block of records, column by column, and what all readers have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from loading_scripts.files.data_files import DataFile, Place, Shard
+from loading_scripts.files.errors import FormatError, listed, shown
+
+MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError, UnicodeEncodeError)
+
+
+@dataclass(frozen=True)
+class ReaderOptions:
+    """What the user said about the files. Each `None` is worked out per file."""
+
+    delim: str | None = None
+    quoting: str | None = None
+    column_names: Sequence[str] | None = None
+    extra_cells: str = "error"
+
+
+@dataclass
+class Signs:
+    """What a reader saw of a block that only the labels can judge."""
+
+    may_be_header: bool = False
+    """The first record is the first line of a file that was read without a header."""
+    last_values: Sequence[object] = ()
+    """All cells of the last record."""
+    ends_in: str | None = None
+    """The column in which the file ends, if it ends without a line break."""
+    swallowed: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    """For each record whose lines would all be rows but for its quotes: its line, and those rows' columns."""
+
+
+@dataclass
+class Records:
+    """Records as they were written: CSV cells are strings, and JSON and Parquet keep their types."""
+
+    shard: Shard
+    numbers: Sequence[int]
+    """The line on which each record starts, or its rank in a file that is not made of lines."""
+    columns: Mapping[str, list[Any] | pa.Array]
+    """The wanted columns that any of these records has. They may be in Arrow already."""
+    names: list[str]
+    """The columns of the first record, for messages."""
+    unit: str = "line"
+    decimal_comma: bool = False
+    classes: Mapping[str, list[str]] = field(default_factory=dict)
+    """For a column of class ids, the names that the file gives them."""
+    signs: Signs = field(default_factory=Signs)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def place(self, index: int) -> Place:
+        return Place(self.shard, self.numbers[index], self.unit)
+
+    def values(self, key: str) -> list[Any]:
+        """A column, with `None` where a record lacks it."""
+        column = self.columns.get(key) or [None] * len(self)
+        return column if isinstance(column, list) else column.to_pylist()
+
+    def texts(self, key: str, option: str | None = None) -> pa.StringArray:
+        """A column in which every record must hold a string. `option` is the option that names it, if any."""
+        if key not in self.columns:
+            raise missing_column(self.place(0), key, option, self.names)
+        column = self.columns[key]
+        if not isinstance(column, list) and column.type in (pa.string(), pa.large_string()) and not column.null_count:
+            return column.cast(pa.string())
+        values = self.values(key)
+        if set(map(type, values)) - {str}:
+            index = next(index for index, value in enumerate(values) if not isinstance(value, str))
+            found = "null or missing" if values[index] is None else f"{shown(values[index])}, not text"
+            raise FormatError(
+                f"{self.place(index)}: {shown(key)} is {found}. Write it as a string, or remove the record."
+            )
+        return self.to_arrow(key, values, pa.string())
+
+    def to_arrow(self, key: str, values: list[Any], arrow_type: pa.DataType) -> pa.Array:
+        """A value for each record as Arrow, or an error that names the record whose value Arrow cannot hold."""
+        try:
+            return pa.array(values, arrow_type)
+        except MISFITS:
+            for index, value in enumerate(values):
+                try:
+                    pa.array([value], arrow_type)
+                except MISFITS as error:
+                    surrogate = isinstance(error, UnicodeEncodeError)
+                    cause = "holds half of a surrogate pair" if surrogate else f"does not fit its type, {arrow_type}"
+                    raise FormatError(
+                        f"{self.place(index)}: {shown(key)} is {shown(value)}, which {cause}. Fix the record."
+                    ) from None
+            raise
+
+    def take(self, indices: np.ndarray) -> "Records":
+        def taken(values: Any) -> Any:
+            return values.take(indices) if isinstance(values, pa.Array) else [values[at] for at in indices.tolist()]
+
+        return replace(self, numbers=taken(self.numbers), columns={k: taken(v) for k, v in self.columns.items()})
+
+
+class Reader(ABC):
+    """Reads one file's shards."""
+
+    @abstractmethod
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        """Yield the shard's records, in blocks that are never empty."""
+
+    def cuts(self, file: DataFile, step: int) -> list[int]:
+        """Byte offsets, about `step` apart, at which a record begins."""
+        return []
+
+
+def missing_column(place: object, key: str, option: str | None, names: Iterable[str]) -> FormatError:
+    advice = ", or pass label_key=None to load it without labels" if option == "label_key" else ""
+    fix = f"Name the right one with {option}={advice}" if option else "Store the values under that name"
+    return FormatError(f"{place}: there is no column {shown(key)}; the columns are {listed(names)}. {fix}.")
+
+
+def twice(place: object, key: str) -> FormatError:
+    return FormatError(f"{place}: the column {shown(key)} is named twice. Rename or remove one of them.")
+
+
+def folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def matches(key: str, names: Sequence[str]) -> list[int]:
+    """Where `key` is among `names`: as written or, failing that, in any case and with spaces around."""
+    exact = [index for index, name in enumerate(names) if name == key]
+    return exact or [index for index, name in enumerate(names) if folded(name) == folded(key)]

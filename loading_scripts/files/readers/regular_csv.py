@@ -1,0 +1,58 @@
+"""Parses the regular blocks of a delimited file with Arrow, which is several times as fast as `csv`.
+
+Arrow forgives broken quotes and tells no line numbers. So it gets only blocks in which every line is
+one well-formed row, and `csv` reads all others.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from loading_scripts.files.readers.dialect import Dialect
+
+
+def regular_table(text: str, dialect: Dialect, wanted: Sequence[int], spare: Sequence[int]) -> pa.Table | None:
+    """The `wanted` columns, each named by its place, or `None` if the block needs a closer look.
+
+    The `spare` columns must be empty.
+    """
+    if not dialect.delim.isascii() or text.startswith("\ufeff") or (dialect.quoting == "backslash" and "\\" in text):
+        return None
+    data = (text if text.endswith("\n") else text + "\n").encode()
+    codes = np.frombuffer(data, np.uint8)
+    if b"\r" in data and (codes[np.flatnonzero(codes == ord("\r")) + 1] != ord("\n")).any():
+        return None
+    quoted = dialect.quoting != "none"
+    if quoted and not _quotes_wrap_cells(codes, dialect.delim):
+        return None
+    names = [str(place) for place in range(len(dialect.names))]
+    types = {names[place]: pa.string() for place in (0, *wanted, *spare)}
+    quote = '"' if quoted else False
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+            csv.ParseOptions(delimiter=dialect.delim, quote_char=quote, newlines_in_values=True),
+            csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != np.count_nonzero(codes == ord("\n")):
+        return None
+    if any(pc.max(pc.binary_length(table[names[place]])).as_py() for place in spare):
+        return None
+    # A blank row or a repeated header shows in the first cell.
+    first = pc.utf8_trim_whitespace(table["0"])
+    return None if pc.any(pc.is_in(first, pa.array(["", dialect.names[0].strip()]))).as_py() else table
+
+
+def _quotes_wrap_cells(codes: np.ndarray, delim: str) -> bool:
+    """Whether quotes come in pairs that start and end a cell, or touch as a doubled quote."""
+    quotes = np.flatnonzero(codes == ord('"'))
+    is_edge = np.zeros(256, bool)
+    is_edge[list(f'{delim}"\r\n'.encode())] = True
+    # Before the first byte comes the last one, a line feed.
+    return len(quotes) % 2 == 0 and bool(is_edge[codes[quotes[::2] - 1]].all() & is_edge[codes[quotes[1::2] + 1]].all())

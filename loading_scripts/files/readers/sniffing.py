@@ -1,0 +1,137 @@
+"""Works out the dialect of a CSV or TSV file, where the options leave it open."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard
+from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.limits import LARGEST_HEADER
+from loading_scripts.files.readers.dialect import Dialect
+from loading_scripts.files.readers.records import ReaderOptions, folded, matches
+
+HEADER_WITHIN = 50
+"""The header must be among this many lines that are not blank."""
+EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]*', re.IGNORECASE)
+BACKSLASH_ADVICE = 'If quotes are escaped with a backslash, as Spark writes them, pass quoting="backslash".'
+
+Head = list[tuple[int, str]]
+"""The number and the start of each of a file's first lines."""
+
+
+def find_dialect(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Dialect:
+    with Shard(file).text(newline="") as stream:
+        starts = ((number, line[: LARGEST_HEADER + 1]) for number, line in enumerate(stream, 1))
+        head = list(islice((item for item in starts if item[1].strip(' \t\r\n",;')), HEADER_WITHIN))
+    delims = ["\t", ",", ";", "|"] if file.suffix in (".tsv", ".txt") else [",", ";", "\t", "|"]
+    if head and (hint := EXCEL_HINT.fullmatch(head[0][1])):
+        delims, head = [hint[1]], head[1:]
+    delims = [options.delim] if options.delim else delims
+    if not head:
+        return Dialect(delims[0], keys, preamble=sys.maxsize)
+
+    if options.column_names:
+        dialect = _with_given_names(head, delims, options.column_names)
+    else:
+        dialect = _with_header(file, head, delims, keys)
+    return replace(dialect, quoting=options.quoting or _quoting(file, dialect))
+
+
+def _cells(line: str, delim: str) -> list[str]:
+    return Dialect(delim, (), 0).cells(line)
+
+
+def _with_header(file: DataFile, head: Head, delims: list[str], keys: Sequence[str]) -> Dialect:
+    """The header is the first line that names the text column.
+
+    Lines above it are skipped only if they cannot be records: they fill fewer cells than the header does,
+    or the header names a second wanted column.
+    """
+    for rank, (number, line) in enumerate(head):
+        if len(line) > LARGEST_HEADER:
+            raise FormatError(
+                f"{file.name}:{number}: the header would be longer than the limit of {LARGEST_HEADER >> 20} MiB. "
+                "Check text_key= or, if the file has no header, name its columns with column_names=."
+            )
+        for delim in delims:
+            names = _cells(line, delim)
+            if not matches(keys[0], names):
+                continue
+            titles = all(_filled(_cells(above, delim)) < _filled(names) for _, above in head[:rank])
+            if titles or sum(bool(matches(key, names)) for key in keys) > 1:
+                return Dialect(delim, names, number)
+    number, line = head[0]
+    names = max((_cells(line, delim) for delim in delims), key=len)
+    raise FormatError(
+        f"{file.name}:{number}: there is no column {shown(keys[0])}; the first line holds {listed(names)}. "
+        "Name the right column with text_key= or, if the file has no header, all of them with column_names=."
+    )
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _with_given_names(head: Head, delims: list[str], names: Sequence[str]) -> Dialect:
+    number, first = head[0]
+    whole = next((line for _, line in head if len(line) <= LARGEST_HEADER), "")
+    delim = next((delim for delim in delims if len(_cells(whole, delim)) == len(names) > 1), delims[0])
+    if list(map(folded, _cells(first, delim))) == list(map(folded, names)):
+        return Dialect(delim, names, number)
+    return Dialect(delim, names, number - 1, has_header=False)
+
+
+def _quoting(file: DataFile, dialect: Dialect) -> str:
+    """Between commas, quotes are CSV's. Between tabs, or in a single column, the whole file must bear that out."""
+    if dialect.delim != "\t" and len(dialect.names) > 1:
+        return "csv"
+    with Shard(file).text() as stream:
+        if not any('"' in block for block in iter(lambda: stream.read(BLOCK_SIZE), "")):
+            return "none"
+    if _follows(file, dialect):
+        return "csv" if len(dialect.names) > 1 or _written_by_a_csv_writer(file, dialect) else "none"
+    if _follows(file, replace(dialect, quoting="backslash")):
+        with Shard(file).text() as stream:
+            number = next((number for number, line in enumerate(stream, 1) if '\\"' in line), 1)
+        raise FormatError(
+            f'{file.name}:{number}: a quoted cell holds \\". {BACKSLASH_ADVICE} If they are plain text, pass '
+            'quoting="none".'
+        )
+    return "none"
+
+
+def _rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[str]]]:
+    with Shard(file).text(newline="") as stream:
+        yield from dialect.rows_with_lines(islice(stream, dialect.preamble, None))
+
+
+def _follows(file: DataFile, dialect: Dialect) -> bool:
+    """Whether a file follows a way of quoting from start to end, and no quote swallows whole rows."""
+    gaps = len(dialect.names) - 1
+    try:
+        for row, lines in _rows(file, dialect):
+            if len(row) != gaps + 1 and _filled(row):
+                return False
+            if gaps and len(lines) > 1 and all(line.count("\t") == gaps for line in lines if line.strip()):
+                return False
+    except csv.Error:
+        return False
+    return True
+
+
+def _written_by_a_csv_writer(file: DataFile, dialect: Dialect) -> bool:
+    """A writer doubles quotes, and puts them around all cells or around those that need them. `"Go home"` doesn't."""
+    all_quoted = only_where_needed = file.suffix in (".csv", ".tsv")
+    for row, lines in _rows(file, dialect):
+        if not row:
+            continue
+        if not lines[0].startswith('"'):
+            all_quoted = False
+        elif '"' in row[0]:
+            return True
+        elif row[0] and len(lines) == 1 and dialect.delim not in row[0]:
+            only_where_needed = False
+    return all_quoted or only_where_needed

@@ -1,0 +1,1 @@
+"""What `vectors` reads: paired files of Python literals."""

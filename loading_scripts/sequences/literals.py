@@ -1,0 +1,115 @@
+"""Lines that are Python literals of numbers in lists and tuples. They are parsed as JSON, and never evaluated."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+from typing import Any
+
+import numpy as np
+import simdjson
+
+from loading_scripts.files.data_files import Place, Shard
+from loading_scripts.files.errors import FormatError, shown
+
+SQUARE = bytes.maketrans(b"()", b"[]")
+TO_JSON = [
+    (re.compile(rb"(?<![\w.])(\d+)\.(?![\d.])"), rb"\1.0"),  # 1.
+    (re.compile(rb"(?<![\d.])(?=\.\d)"), b"0"),  # .5
+    (re.compile(rb"([\[,]\s*)\+(?=\d)"), rb"\1"),  # +1
+    (re.compile(rb"(?<=[\d\]])\s*,(?=\s*\])"), b""),  # A trailing comma.
+]
+PADDING = ",; \t\n"
+"""A spreadsheet fills a line up with empty cells."""
+NOT_FINITE = re.compile(r"\b(nan|inf|infinity)\b|e\+?\d{3}", re.IGNORECASE)
+
+
+class BadLine(Exception):
+    """What is wrong with a line, and what to do. The reader adds where it is."""
+
+
+def parse_literal(parser: simdjson.Parser, line: str) -> tuple[Any, int]:
+    """The line's outer list, and how many lists it holds in all."""
+    data = line.strip().rstrip(PADDING).strip('"').encode().translate(SQUARE)  # A CSV writer quotes the line.
+    try:
+        try:
+            value = parser.parse(data)
+        except ValueError:
+            for pattern, replacement in TO_JSON:
+                data = pattern.sub(replacement, data)
+            value = parser.parse(data)
+    except (ValueError, RuntimeError):
+        value = None
+    if isinstance(value, simdjson.Array):
+        return value, data.count(b"[")
+    if NOT_FINITE.search(line):
+        raise BadLine("a value is not finite. Replace or remove every nan and inf.")
+    raise BadLine(
+        f"{shown(line.strip())} is not a whole list of numbers; it may be cut. "
+        "Write each line as Python's repr of lists or tuples."
+    )
+
+
+def numbers(array: Any) -> np.ndarray:
+    """All numbers in a list, at any depth."""
+    try:
+        return np.frombuffer(array.as_buffer(of_type="d"))
+    except TypeError:
+        raise BadLine("a value is not a number. Write only numbers in the lists.") from None
+
+
+def vectors(array: Any, width: int | None) -> np.ndarray:
+    """A list of vectors as a matrix. `width` is that of all vectors so far."""
+    if not isinstance(array, simdjson.Array) or set(map(type, array)) != {simdjson.Array}:
+        raise BadLine("there is no list of vectors here. Write one, with at least one vector: [[0.5, 1.0], ...].")
+    rows: Any = array
+    widths = set(map(len, rows))
+    width = width or len(rows[0])
+    if widths != {width} or not width:
+        wrong = min(widths - {width}, default=0)
+        raise BadLine(f"a vector has {wrong} values, but the first one has {width}. Make them equally wide.")
+    values = numbers(array)
+    if len(values) != len(array) * width:
+        raise too_deep()
+    return values.reshape(-1, width)
+
+
+def too_deep() -> BadLine:
+    return BadLine("a list stands where a number belongs. Check the nesting, and mode=.")
+
+
+def paired_lines(shard: Shard) -> Iterator[tuple[int, str, str]]:
+    """The number and the two texts of each line of a shard and its partner. Lines blank in both are skipped."""
+    assert shard.partner
+    pair = shard, shard.partner
+    for number, lines in enumerate(zip_longest(*map(_lines, pair), fillvalue="\n"), 1):
+        blank = [not line.rstrip(PADDING) for line in lines]
+        if not any(blank):
+            yield number, lines[0], lines[1]
+        elif not all(blank):
+            full, empty = pair[blank[0]], pair[blank[1]]
+            raise FormatError(
+                f"{Place(full, number)}: {empty.file.name} has nothing on this line. "
+                "The input and output files must have one line for each row, in the same order."
+            )
+
+
+def _lines(shard: Shard) -> Iterator[str]:
+    for _, block in shard.lines():
+        yield from block
+
+
+def cut_pair(shard: Shard, step: int) -> list[Shard]:
+    """Divide a file and its partner at the same lines."""
+    assert shard.partner
+    if not shard.partner.file.divisible:
+        return [shard]
+    cuts: list[tuple[int, int]] = []
+    first = second = 0
+    with shard.file.as_bytes_text() as inputs, shard.partner.file.as_bytes_text() as outputs:
+        while lines := inputs.readlines(min(step, 1 << 20) // 8):
+            if first >= (len(cuts) + 1) * step:
+                cuts.append((first, second))
+            first += sum(map(len, lines))
+            second += sum(map(len, islice(outputs, len(lines))))
+    parts = zip(shard.cut([cut[0] for cut in cuts]), shard.partner.cut([cut[1] for cut in cuts]), strict=True)
+    return [Shard(part.file, part.split, part.start, part.end, partner) for part, partner in parts]

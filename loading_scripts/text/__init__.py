@@ -1,1 +1,0 @@
-"""Tokenizers, and the way from text to ids."""

@@ -1,0 +1,1 @@
+"""What `articles` needs: topic partitions, and the rows of an article."""

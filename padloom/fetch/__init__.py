@@ -1,0 +1,1 @@
+"""Our subclasses of `datasets`' classes, and the fast batch fetch from their Arrow buffers."""

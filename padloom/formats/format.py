@@ -1,0 +1,75 @@
+"""`Format`: all that the rest of padloom knows of a format."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+
+class Length(NamedTuple):
+    column: str
+    unit: str
+
+
+@dataclass(frozen=True)
+class Format:
+    """A loading script, its collator, and the roles of its columns. A role's column may be absent from a dataset.
+
+    A class or function may be given as `"module:name"`, and is then imported on first use. A format whose collator
+    depends on the options of a load overrides `collator_options`.
+
+    Args:
+        name: What `load_dataset` and the command line call it.
+        builder: A `FileBuilder` subclass.
+        collator: A `Collator` subclass, which takes the tokenizer first.
+        text: The columns of text. Rows that agree in them are duplicates.
+        ids: The column of token ids, or `None` if the format has no tokens.
+        labels: The column of labels that `inspect` counts.
+        source: The column that names each row's record, for a format that numbers a record's rows in `part`.
+        lengths: Columns with the units of their lengths. The first that a dataset has gives a row's length.
+        show: Draws one row of a batch for `inspect`, as `padloom.formats.showing.text` does.
+        demo: A `padloom.demo.recipes.Recipe`, if `padloom demo` is to run the format.
+    """
+
+    name: str
+    builder: Any
+    collator: Any
+    _: KW_ONLY
+    text: Sequence[str] = ()
+    ids: str | None = "input_ids"
+    labels: str | None = "label"
+    source: str | None = None
+    lengths: Mapping[str, str] = field(default_factory=lambda: {"input_ids": "tokens"})
+    show: Any = "padloom.formats.showing:text"
+    demo: Any = None
+
+    def part(self, name: str) -> Any:
+        """The `builder`, `collator`, `show` or `demo`, imported."""
+        value = getattr(self, name)
+        return resolve_name(value) if isinstance(value, str) else value
+
+    def make_builder(self, config_name: str | None, **options: Any) -> Any:
+        return self.part("builder")(config_name=config_name, format_name=self.name, **options)
+
+    def takes_tokenizer(self, config_name: str | None) -> bool:
+        """Whether a load makes token ids."""
+        return "tokenizer" in self.part("builder").BUILDER_CONFIG_CLASS.option_names()
+
+    def config_for(self, paths: Sequence[str]) -> str | None:
+        """The config that the command line takes for these files or folders, unless one is named."""
+        return None
+
+    def collator_options(self, options: Mapping[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
+        """For rows that were loaded with `options`. A `repeatable` collator gives the same batches on every pass."""
+        return {}
+
+    def item_width(self, options: Mapping[str, Any]) -> int:
+        """The places in a padded batch that each unit of a row's length takes."""
+        return 1
+
+    def length(self, columns: Collection[str]) -> Length | None:
+        known = {**self.lengths, **{name: "characters" for name in self.text if name not in self.lengths}}
+        return next((Length(*item) for item in known.items() if item[0] in columns), None)
+
+    def can_collate(self, columns: Collection[str]) -> bool:
+        return self.collator is not None and (self.ids is None or self.ids in columns)

@@ -1,0 +1,89 @@
+"""Draws one row of a batch as lines of tokens that are marked by their role.
+
+Each function takes the row's arrays, the tokenizer, and the feature of the format's labels if the dataset has them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from collators.base import IGNORE
+from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.pages.rows import FIRST_SLOT
+
+MOST_TOKENS = 64
+
+
+@dataclass
+class Piece:
+    text: str
+    role: str
+    """`"input"`, `"target"`, `"masked"` (a target that the model doesn't see), `"padding"` or `"note"`."""
+
+
+@dataclass
+class Line:
+    depth: int
+    pieces: list[Piece]
+
+
+def text(row: dict[str, Any], tokenizer: Tokenizer, feature: Any) -> Iterator[Line]:
+    """Ids, with labels for their tokens or for the whole row."""
+    ids, labels = row["input_ids"], row.get("labels")
+    per_token = labels is not None and labels.shape == ids.shape and labels.dtype.kind == "i"
+    counting = row.get("position_ids", ids) > 0  # A packed row has no mask, and its padding has position 0.
+    real = row.get("attention_mask", np.maximum.accumulate(counting[::-1])[::-1])
+    pieces = tokens(ids, row["labels"] if per_token else np.full(len(ids), IGNORE), real, tokenizer)
+    if labels is not None and not per_token:
+        named = hasattr(feature, "names") and labels != IGNORE
+        pieces += [Piece("label", "note"), Piece(feature.names[labels] if named else str(labels), "target")]
+    yield Line(0, pieces)
+
+
+def tokens(ids: np.ndarray, labels: np.ndarray, real: np.ndarray, tokenizer: Tokenizer) -> list[Piece]:
+    roles = np.select([real == 0, labels == IGNORE, labels == ids], ["padding", "input", "target"], "masked")
+    pieces, left = [], MOST_TOKENS
+    for role, run in groupby(range(len(ids)), roles.tolist().__getitem__):
+        places = list(run)
+        if role == "padding":
+            pieces.append(Piece(f"{len(places)} of padding", role))
+        elif left > 0:
+            text = tokenizer.decode((labels if role == "masked" else ids)[places[:left]].tolist())
+            pieces.append(Piece(text, role))
+            if (left := left - len(places)) <= 0 and (more := int(np.count_nonzero(real)) - MOST_TOKENS):
+                pieces.append(Piece(f"and {more} more tokens", "note"))
+    return pieces
+
+
+def vectors(row: dict[str, Any], tokenizer: None, feature: Any) -> Iterator[Line]:
+    def shown(values: np.ndarray, steps: int, role: str) -> list[Piece]:
+        text = " ".join(np.array2string(values[:steps], precision=2, threshold=12, edgeitems=2).split())
+        padding = [Piece(f"{len(values) - steps} of padding", "padding")] if steps < len(values) else []
+        return [Piece(text, role), *padding]
+
+    steps, target_steps = int(row["encoder_attention_mask"].sum()), int(row["decoder_attention_mask"].sum()) + 1
+    yield Line(0, [*shown(row["encoder_input_ids"], steps, "input"), *shown(row["labels"], target_steps, "target")])
+
+
+def tree(row: dict[str, Any], tokenizer: Tokenizer, feature: Any) -> Iterator[Line]:
+    """Depth first. Each layer's items, in document order, fill the slots of the layer above."""
+    first_nodes, first_leaves = (np.cumsum(row[key]) - row[key] for key in ("node_num", "seq_num"))
+    layers = [iter(position.tolist()) for position in row["position"]]
+
+    def item(layer: int) -> Iterator[Line]:
+        if (place := next(layers[layer])) >= row["node_num"][layer]:
+            leaf = first_leaves[layer] + place - row["node_num"][layer]
+            columns = (row[key][leaf] for key in ("token_input_ids", "token_labels", "attention_mask"))
+            yield Line(layer + 1, tokens(*columns, tokenizer))  # type: ignore[call-arg]
+            return
+        node, tag = first_nodes[layer] + place, slice(1, FIRST_SLOT)
+        ids, labels = row["node_input_ids"][node, tag], row["node_labels"][node, tag]
+        yield Line(layer + 1, tokens(ids, labels, np.ones(1), tokenizer))
+        for _ in range(row["waiting_mask"][node].sum()):
+            yield from item(layer + 1)
+
+    for _ in range(row["node_num"][0] + row["seq_num"][0]):
+        yield from item(0)

@@ -1,0 +1,1 @@
+"""Runs anyone's local loading script on current `datasets`."""
