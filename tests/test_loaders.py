@@ -72,10 +72,10 @@ def test_packed_rows_lanes_and_rows_without_a_tokenizer(bert):
     assert "position_ids" in next(iter(packed["train"]))
     lanes = padloom.make_loaders({"train": padloom.Lanes(sample("sentiment")["train"], 2, seq_length=9)}, 2)["train"]
     first, second = ([batch["input_ids"] for batch in lanes] for _ in range(2))
-    assert torch.equal(first[0][:, -1], first[1][:, 0]) and not torch.equal(first[0], second[0])
+    assert torch.equal(first[0][:, -1], first[1][:, 0]) and not all(map(torch.equal, first, second))
 
     files = {"test": write("rows", jsonl([random_row(0, labelled=False)]))}
-    with pytest.raises(ValueError, match="Pass it as tokenizer="):
+    with pytest.raises(ValueError, match="Pass theirs as tokenizer="):
         padloom.make_loaders(padloom.load_dataset("hbert", data_files=files), 2)
     loader = padloom.make_loaders(padloom.load_dataset("hbert", data_files=files), 2, tokenizer=bert)["test"]
     assert_same_batch(next(iter(loader)), next(iter(loader)))

@@ -105,7 +105,7 @@ class RecordBuilder(TokenizingBuilder):
 
     def find_files(self) -> dict[str, list[DataFile]]:
         files = {split: found for split, found in self.given_files.items() if not (self.pool and split == "train")}
-        files |= dict.fromkeys(self.pool, self.given_files["train"])
+        files |= dict.fromkeys(self.pool, self.given_files.get("train", []))
         return {split: files[split] for split in (*SPLITS, *files) if split in files} if self.pool else files
 
     def key_contents(self) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from operator import getitem
+from typing import Any
 
 import numpy as np
 import pyarrow as pa

@@ -35,9 +35,9 @@ PRIVATE_SETTING = re.compile(r".*(_file|_path|_dir|_folder)|token|use_auth_token
 def write_version(dataset: Any, folder: Path, tokenizer: TokenizerSpec | None) -> Manifest:
     """Fill an empty folder with all but the manifest, whose `folder` is a digest: no cache takes it for another."""
     splits = splits_of(dataset)
-    features, first = _common_features(splits), next(iter(splits.values()))
+    features, any_split = _common_features(splits), next(iter(splits.values()))
     format, tokenizer = (
-        format_of(first),
+        format_of(any_split),
         _tokenizer(splits, features) if tokenizer is None else load_tokenizer(tokenizer),
     )
     figures: dict[str, Figures] = {}
@@ -55,7 +55,7 @@ def write_version(dataset: Any, folder: Path, tokenizer: TokenizerSpec | None) -
         write_tokenizer(tokenizer, folder / TOKENIZER)
 
     manifest = Manifest.of(format, Provenance.of(splits).report, features, figures)
-    manifest.about = {key: text for key in ABOUT if (text := getattr(first.info, key)) and not STAMP.search(text)}
+    manifest.about = {key: text for key in ABOUT if (text := getattr(any_split.info, key)) and not STAMP.search(text)}
     manifest.files = files_in(folder)
     manifest.digests = {name: digests_of(folder / name) for name in manifest.files}
     manifest.folder = f"{DATA}/{xxhash.xxh3_64_hexdigest(manifest.dumps())}"
