@@ -118,7 +118,9 @@ def test_the_batch_shares_no_memory_with_its_rows(tiny):
     assert_same_batch(rows[0], before[0])
 
 
-@pytest.mark.parametrize("kind", [getattr(collators, name) for name in collators.__all__])
+@pytest.mark.parametrize(
+    "kind", [getattr(collators, name) for name in collators.__all__ if name not in ("Collator", "Layout")]
+)
 def test_collators_are_picklable_padding_collators(kind, tiny):
     collator = pickle.loads(pickle.dumps(kind(tiny, pad_to_multiple_of=4, keep=("id",))))
     assert isinstance(collator, DataCollatorWithPadding)

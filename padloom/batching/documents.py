@@ -32,8 +32,10 @@ class Documents:
         (lengths,) = whole.lengths
         begins = starts(lengths + len(self.separator)) - skip
         low, high = np.clip(begins, 0, count), np.clip(begins + lengths, 0, count)
-        firsts = whole.starts + np.minimum(low - begins, lengths).clip(0)
-        inside = Runs(whole.chunks, firsts.tolist(), (firsts + high - low).tolist())
+        firsts = [run.start for run in whole.slices] + np.minimum(low - begins, lengths).clip(0)
+        inside = Runs(
+            whole.chunks, list(map(slice, firsts.tolist(), (firsts + high - low).tolist())), (high - low).sum()
+        )
         values = inside.take(self.values)
         tokens, is_text = np.empty(count, np.promote_types(values.dtype, np.int32)), np.ones(count, bool)
         for offset, token in enumerate(self.separator):

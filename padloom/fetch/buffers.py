@@ -1,11 +1,13 @@
 """Gathers rows from the offset and value buffers of an Arrow column. No read leaves the buffer that it is meant for."""
 
 from dataclasses import dataclass
-from operator import getitem
+from operator import attrgetter, getitem
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+_START = attrgetter("start")
 
 
 class NotPlain(Exception):
@@ -16,10 +18,10 @@ class Chunks:
     """One buffer of each chunk. A memoryview is three times as fast to slice as an array, and checks its bounds."""
 
     def __init__(self, parts: list[np.ndarray]) -> None:
-        self.dtype, self.views = parts[0].dtype, [part.data for part in parts]
+        self.dtype, self.arrays, self.views = parts[0].dtype, parts, [part.data for part in parts]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Chunks) and all(map(np.array_equal, self.views, other.views))
+        return isinstance(other, Chunks) and all(map(np.array_equal, self.arrays, other.arrays))
 
 
 @dataclass(eq=False)
@@ -61,38 +63,57 @@ class ColumnBuffers:
         self.level, self.depth = twin, self.depth + 1
 
 
+class Rows:
+    """A batch: row `rows[i]` of chunk `chunks[i]`, for each i."""
+
+    def __init__(self, chunks: list[int], rows: list[int]) -> None:
+        self.chunks, self.rows = chunks, rows
+
+    def take(self, buffers: Chunks) -> np.ndarray:
+        arrays = buffers.arrays if buffers.dtype == np.float16 else buffers.views  # A memoryview cannot read those.
+        return np.array([arrays[chunk][row] for chunk, row in zip(self.chunks, self.rows, strict=True)], buffers.dtype)
+
+    def descend(self, offsets: Chunks | int) -> "Runs":
+        if isinstance(offsets, int):
+            slices = [slice(row * offsets, (row + 1) * offsets) for row in self.rows]
+        else:
+            views = map(offsets.views.__getitem__, self.chunks)
+            slices = [slice(view[row], view[row + 1]) for view, row in zip(views, self.rows, strict=True)]
+        lengths = [run.stop - run.start for run in slices]
+        if min(lengths) < 0 or min(map(_START, slices)) < 0:
+            raise _damaged()
+        return Runs(self.chunks, slices, sum(lengths), (np.array(lengths),))
+
+
+@dataclass(slots=True)
 class Runs:
-    """A batch's items at one level: those from `starts[i]` up to `ends[i]` in chunk `chunks[i]`, for each row i."""
+    """A batch's items at one level: `slices[i]` of chunk `chunks[i]`, for each row i."""
 
-    def __init__(self, chunks: list[int], starts: list[int], ends: list[int]) -> None:
-        self.chunks, self.starts, self.ends = chunks, starts, ends
-        self.slices, self.total = list(map(slice, starts, ends)), sum(ends) - sum(starts)
-        self.lengths: tuple[np.ndarray, ...] = ()
-        """Those of the lists at each level above."""
+    chunks: list[int]
+    slices: list[slice]
+    total: int
+    lengths: tuple[np.ndarray, ...] = ()
+    """Those of the lists at each level above."""
 
-    def take(self, buffers: Chunks, slices: list[slice] | None = None) -> np.ndarray:
+    def take(self, buffers: Chunks) -> np.ndarray:
         views: Any = map(buffers.views.__getitem__, self.chunks)
-        values = np.frombuffer(b"".join(map(getitem, views, slices or self.slices)), buffers.dtype)
+        values = np.frombuffer(b"".join(map(getitem, views, self.slices)), buffers.dtype)
         if len(values) != self.total:  # A slice stops at the end of its buffer.
             raise _damaged()
         return values
 
     def descend(self, offsets: Chunks | int) -> "Runs":
         if isinstance(offsets, int):
-            below = Runs(self.chunks, [at * offsets for at in self.starts], [at * offsets for at in self.ends])
-            below.lengths = (*self.lengths, np.full(self.total, offsets))
-            return below
-        views = [offsets.views[chunk] for chunk in self.chunks]
-        below = Runs(self.chunks, list(map(getitem, views, self.starts)), list(map(getitem, views, self.ends)))
-        if self.lengths:
-            following = [slice(start + 1, end + 1) for start, end in zip(self.starts, self.ends, strict=True)]
-            lengths = np.subtract(self.take(offsets, following), self.take(offsets), dtype=np.int64)
-        else:  # At the top, each run is one list.
-            lengths = np.array([run.stop - run.start for run in below.slices])
-        if min(below.starts) < 0 or (len(lengths) and lengths[lengths.argmin()] < 0):
+            slices = [slice(run.start * offsets, run.stop * offsets) for run in self.slices]
+            return Runs(self.chunks, slices, self.total * offsets, (*self.lengths, np.full(self.total, offsets)))
+        following = Runs(self.chunks, [slice(run.start + 1, run.stop + 1) for run in self.slices], self.total)
+        firsts = self.take(offsets)
+        lengths = np.subtract(following.take(offsets), firsts, dtype=np.int64)
+        if self.total and min(firsts.min(), lengths.min()) < 0:
             raise _damaged()
-        below.lengths = (*self.lengths, lengths)
-        return below
+        views = map(offsets.views.__getitem__, self.chunks)
+        slices = [slice(view[run.start], view[run.stop]) for view, run in zip(views, self.slices, strict=True)]
+        return Runs(self.chunks, slices, int(lengths.sum()), (*self.lengths, lengths))
 
 
 def _damaged() -> IndexError:
