@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SETUP := setup.cfg pyproject.toml constraints.txt
-PARSERS ?= delimited json vectors rows pages
+PARSERS ?= delimited json lines vectors rows pages
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test lint bench fuzz
+.PHONY: demo test lint docs bench fuzz
 
 demo: .venv/ready
 	$(BIN)/padloom demo
@@ -16,6 +16,11 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Writes the reference pages from the source, and builds the site in build/site.
+docs: .venv/ready
+	$(BIN)/python -m tools.reference
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'

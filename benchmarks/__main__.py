@@ -13,6 +13,7 @@ SUITES = [
     "hbert",
     "pages",
     "sentence",
+    "readers",
     "sentiment",
     "vectors",
     "articles",

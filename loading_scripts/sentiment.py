@@ -1,7 +1,7 @@
 """`sentiment`: one corpus for classification and for left-to-right modelling. See docs/sentiment.md."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from loading_scripts.core.config import check_choice, name_list, option, whole_number
 from loading_scripts.fields.field import Field
@@ -10,7 +10,6 @@ from loading_scripts.fields.text import TextField
 from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.fields.tokens.sentencepiece_training import MODEL_TYPES, ensure_model
 from loading_scripts.fields.tokens.tokenizers import TokenizerSpec, is_sentencepiece_path
-from loading_scripts.files.readers import open_reader
 from loading_scripts.sentence import Sentence, SentenceConfig
 
 
@@ -35,8 +34,8 @@ class SentimentConfig(SentenceConfig):
         self.non_binary_cols = name_list("non_binary_cols", self.non_binary_cols) or None
         if self.non_binary_cols and (self.label_names or self.label_type == "class" or self.eval_label_key):
             raise ValueError("non_binary_cols are floats, so label_names, label_type and eval_label_key don't apply.")
-        if self.eval_label_key and not self.label_key:
-            raise ValueError("eval_label_key needs label_key, as all splits share their columns.")
+        if self.eval_label_key and not isinstance(self.label_key, str):
+            raise ValueError("eval_label_key needs one label_key, as all splits share their columns.")
         check_choice("model_type", self.model_type, (None, *MODEL_TYPES))
         if self.vocab_size is not None:
             self.vocab_size = whole_number("vocab_size", self.vocab_size)
@@ -45,7 +44,7 @@ class SentimentConfig(SentenceConfig):
 
     def label_fields(self) -> list[Field]:
         if self.non_binary_cols:
-            return [LabelField(replace(self.label_rules, kind="float"), self.non_binary_cols)]
+            return [LabelField(self.label_rules, self.non_binary_cols, option="non_binary_cols")]
         return [LabelField(self.label_rules, self.label_key, self.eval_label_key)] if self.label_key else []
 
 
@@ -70,7 +69,7 @@ class Sentiment(Sentence):
         text = self._text_field(None)
         keys = [key for field in (text, *self.config.label_fields()) for key in field.keys("train")]
         for shard in self.shards("train") if "train" in self.files else []:
-            for block in open_reader(shard.file, keys, self.config.reader_options).read(shard, keys):
+            for block in self.open_reader(shard, keys).read(shard, keys):
                 for _, records in self.shared_out(block, ["train"], text):
                     for texts in text.cleaned(records, text.texts(records)):
                         yield from texts.to_pylist()

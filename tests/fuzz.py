@@ -72,9 +72,16 @@ def records(names, choice, data):
         {"column_names": ("sentence", "label"), "label_type": "float", "unlabelled": "drop"},
         {"text_key": "a.b", "text_pair_key": "sentence", "label_key": None},
     ][choice % 4]
-    made = builder(Sentiment, tokenizer=None, **options)
+    more = [{}, {"field": "data"}, {"delim": " "}, {"label_separator": ","}][choice >> 3 & 3]
+    made = builder(Sentiment, tokenizer=None, **options | more)
     made._readers.clear()
-    return rows_of(made, shard(names[choice >> 2 & 1], data, "utf-16" if choice >> 3 == 31 else None))
+    del made.fields
+    whole = shard(names[choice >> 2 & 1], data, "utf-16" if choice >> 5 == 7 else None)
+    made.files = {"train": [whole.file]}
+    texts, bar, labels = data.partition(b"|")
+    if bar and whole.file.name == "a_text.txt":
+        whole = Shard(shard("a_text.txt", texts).file, partner=shard("a_labels.txt", labels))
+    return rows_of(made, whole)
 
 
 def vectors(choice, data):
@@ -125,7 +132,13 @@ PARSERS = {
             b"\1" + RECORD + b"\n" + RECORD,
             b"\7[" + RECORD + b",\n" + RECORD + b"]",
             b'\0{"sentence": "", "label": "x"}',
+            b'\0{"sentence": {"0": "a"}, "label": {"0": ["x", "y"]}}',
+            b'\x08{"columns": ["text", "label"], "data": [["a", 1]]}',
         ],
+    ),
+    "lines": (
+        functools.partial(records, ("a.train", "a_text.txt")),
+        [b"\0__label__a __label__b c\n__label__a d\n", b"\x12ab 1\n", b"\4a\nb|0\n1\n"],
     ),
     "vectors": (
         vectors,

@@ -2,9 +2,12 @@ import csv
 import io
 import json
 import re
+import zipfile
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -77,6 +80,40 @@ def parquet(records):
     out = io.BytesIO()
     pq.write_table(pa.Table.from_pylist(records), out)
     return out.getvalue()
+
+
+def feather(records):
+    out = io.BytesIO()
+    pyarrow.feather.write_feather(pa.Table.from_pylist(records), out)
+    return out.getvalue()
+
+
+def workbook(**sheets):
+    """Each sheet is a list of rows, and each row a list of cells."""
+    book, out = openpyxl.Workbook(write_only=False), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(out)
+    return out.getvalue()
+
+
+def zipped(members):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
+def three_ways(name, **options):
+    """The rows of each split, which must be the same cached, streamed and from two processes."""
+    ways = [{}, {"streaming": True}, {"num_proc": 2, "download_mode": "force_redownload"}]
+    first, *others = (rows_of(padloom.load_dataset(name, **options | way)) for way in ways)
+    assert others == [first, first]
+    return first
 
 
 def sample(name, **options):

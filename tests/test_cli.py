@@ -84,15 +84,15 @@ def test_rows_are_decoded_with_a_tokenizer_that_the_load_does_not_need():
         ("inspect sentence --data-files a.csv test=a.csv", "the split of every file"),
         ("inspect sentence --data-files a.csv --max-length many", "--max-length"),
         ("inspect sentence --data-files a.csv --unlabelled skip", "unlabelled must be one of"),
-        ("inspect sentence --data-files a.csv --text-key text --tokenizer ./none/here/", "Error: "),
-        ("inspect sentence --data-files a.csv --text-key text --html none/a.html", "Error: [Errno 2]"),
-        ("build sentence --data-files a.csv --text-key text --output a.csv", "Error: "),
-        ("build sentence --data-files a.csv --text-key text --output what://x", "Error: Protocol not known"),
+        ("inspect sentence --data-files a.csv --text-key body --tokenizer ./none/here/", "Error: "),
+        ("inspect sentence --data-files a.csv --text-key body --html none/a.html", "Error: [Errno 2]"),
+        ("build sentence --data-files a.csv --text-key body --output a.csv", "Error: "),
+        ("build sentence --data-files a.csv --text-key body --output what://x", "Error: Protocol not known"),
         ("publish . me/a", "is not a local export"),
     ],
 )
 def test_a_mistake_gives_one_message(arguments, message):
-    write("a.csv", "text,label\na,1\n")
+    write("a.csv", "body,label\na,1\n")
     result = run(*arguments.split())
     assert result.exit_code and isinstance(result.exception, SystemExit)
     assert message in result.stderr

@@ -18,9 +18,14 @@ def test_examples_print_what_their_comments_say(page, capsys):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_every_option_is_documented(name):
-    text = "".join((ROOT / f"docs/{page}.md").read_text() for page in (name, "sentence", "pages", "loading"))
-    assert [option for option in config_class(name).option_names() if f"`{option}`" not in text] == []
+def test_every_option_says_what_it_means(name):
+    assert [option for option, text in config_class(name).option_texts().items() if not text.endswith(".")] == []
+
+
+def test_the_reference_is_current():
+    from tools.reference import pages
+
+    assert [path.name for path, text in pages().items() if path.read_text() != text] == [], "Run `make docs`."
 
 
 @pytest.mark.parametrize("page", ["README.md", *PAGES])

@@ -1,9 +1,13 @@
 """Random data, with fixed seeds."""
 
+import bz2
 import gzip
 import html
 import json
+import lzma
+import shutil
 
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
@@ -12,7 +16,7 @@ import padloom
 from collators import ArticleCollator, HBertCollator, SentenceCollator, SentimentCollator, VectorCollator
 from loading_scripts.core import builder
 from padloom.demo import SAMPLES
-from tests.helpers import assert_same_batch, delimited, jsonl, parquet, sentences, write
+from tests.helpers import assert_same_batch, delimited, feather, jsonl, parquet, sentences, workbook, write, zipped
 from tests.plain_hbert import expected_batch, random_row
 from tests.plain_pages import all_text_ids
 
@@ -32,6 +36,12 @@ WRITERS = {
     "a.json": lambda rows: json.dumps(rows, indent=1),
     "a.jsonl.gz": lambda rows: gzip.compress(jsonl(rows).encode()),
     "a.parquet": parquet,
+    "a.feather": feather,
+    "a.csv.zst": lambda rows: pa.compress(delimited(rows).encode(), "zstd", asbytes=True),
+    "a.csv.bz2": lambda rows: bz2.compress(delimited(rows).encode()),
+    "a.jsonl.xz": lambda rows: lzma.compress(jsonl(rows).encode()),
+    "a.zip": lambda rows: zipped({"README.md": "", "a.parquet": parquet(rows)}),
+    "pandas.json": lambda rows: json.dumps({key: {n: row[key] for n, row in enumerate(rows)} for key in rows[0]}),
 }
 
 
@@ -50,6 +60,44 @@ def test_processes_agree(name, rows, monkeypatch):
     monkeypatch.setattr(builder, "SMALLEST_SHARD", 1)
     loaded = sentences(name, WRITERS[name](rows * 3), keep_columns="id", num_proc=2, download_mode="force_redownload")
     assert loaded.to_list() == rows * 3
+
+
+plain = st.text(st.sampled_from("ab ,;\"'\\é한"), max_size=12).map(lambda text: f"x{text}")
+plain_records = st.lists(
+    st.fixed_dictionaries({"sentence": plain, "label": st.integers(0, 3)}), min_size=1, max_size=20
+)
+LAYOUTS = {
+    "a.xlsx": (lambda rows: workbook(one=[list(rows[0]), *(list(row.values()) for row in rows)]), {}),
+    "a.json": (lambda rows: json.dumps({"v": [1], "data": rows, "more": {}}), {"field": "data"}),
+    "b.json": (lambda rows: json.dumps([list(row.values()) for row in rows]), {"column_names": ["text", "label"]}),
+    "a.train": (lambda rows: "".join("__label__{label} {sentence}\n".format(**row) for row in rows), {}),
+    "a.txt": (
+        lambda rows: "".join("{label} {sentence}\n".format(**row) for row in rows),
+        {"delim": " ", "column_names": ["label", "text"]},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+@settings(quick, max_examples=10)
+@given(rows=plain_records)
+def test_other_layouts_load_back_equal(name, rows):
+    writer, options = LAYOUTS[name]
+    assert list(sentences(name, writer(rows), **options)) == rows
+
+
+@settings(quick, max_examples=10)
+@given(rows=plain_records)
+def test_two_files_and_folders_load_back_equal(rows):
+    for folder in ("two", "classes"):
+        shutil.rmtree(folder, ignore_errors=True)
+    for key, name in (("sentence", "text"), ("label", "labels")):
+        write(f"two/train_{name}.txt", "".join(f"{row[key]}\n" for row in rows))
+    for number, row in enumerate(rows):
+        write(f"classes/{row['label']}/{number}.txt", row["sentence"])
+    assert list(padloom.load_dataset("sentence", data_dir="two")["train"]) == rows
+    by_class = sorted(rows, key=lambda row: row["label"])
+    assert list(padloom.load_dataset("sentence", data_dir="classes", label_from="folder")["train"]) == by_class
 
 
 def assert_paths_agree(dataset, collator, data):

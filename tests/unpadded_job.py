@@ -1,12 +1,18 @@
-"""Trains a stock and an unpadded model in the same way. Under torchrun, it compares them in two processes."""
+"""Trains a stock and an unpadded model in the same way. Under torchrun, it compares them, and tries `predictions`."""
 
 import os
 import sys
+import tempfile
 import traceback
+from contextlib import chdir
 
+import numpy as np
 import torch
 from transformers import Trainer, TrainingArguments
 
+import padloom
+from padloom.demo import SAMPLES
+from tests.test_predictions import LABELS, set_up
 from tests.unpadding import LENGTHS, assert_close, padded_batch, twins
 
 
@@ -45,6 +51,18 @@ def main():
     for family, head, settings in cases:
         expected, ours = (changes(trainer_for(model, head, **settings)) for model in twins(family, head))
         assert_close(ours, expected, name=family)
+    for kind in LABELS:
+        with chdir(tempfile.mkdtemp(dir=".")):
+            trainer, splits = set_up(kind, padloom.load_tokenizer(SAMPLES / "tokenizer"))
+        found = padloom.predictions(trainer, splits["test"])
+        alone = [trainer.model.eval()(torch.tensor([ids])).logits[0] for ids in splits["test"]["input_ids"]]
+        expected = {
+            "classes": lambda x: x.softmax(0).max()[None],
+            "several": lambda x: x.sigmoid()[x > 0],
+            "number": lambda x: x,
+        }[kind]
+        numbers = np.hstack(list(found["prediction" if kind == "number" else "score"]))
+        assert_close(torch.tensor(numbers).float(), torch.cat(list(map(expected, alone))))
     torch.distributed.barrier()
 
 

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -29,7 +30,7 @@ from loading_scripts.core.provenance import Build, Provenance, TracedInfo
 from loading_scripts.core.reading import FileReading
 from loading_scripts.core.report import Report, SplitReport, plain_option, warn_of_losses
 from loading_scripts.files.data_files import DataFile, Shard
-from loading_scripts.files.digests import changed, file_digest, stamp, unchanging, version
+from loading_scripts.files.digests import changed, file_digests, stamp, unchanging, version
 from loading_scripts.files.discovery import DataFiles, Pattern
 from loading_scripts.files.errors import listed, shown
 
@@ -77,11 +78,11 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
     def contents(self, *, forced: bool) -> object:
         """What stands for the files in the cache key."""
         memo_dir = cache.memo_dir(self._cache_dir_root)
-        return self.by_split({file: file_digest(file, memo_dir, trust_memo=not forced) for file in self.all_files})
+        return self.by_split(file_digests(self.all_files, memo_dir, trust_memo=not forced))
 
     def by_split(self, digests: dict[DataFile, str]) -> object:
         splits = sorted(self.files.items())
-        return {split: [(file.suffix, file.gzipped, digests[file]) for file in files] for split, files in splits}
+        return {split: [(file.suffix, file.compression, digests[file]) for file in files] for split, files in splits}
 
     def cache_key(self, contents: object) -> str:
         return cache_key(type(self), self.key_contents(), contents)
@@ -117,13 +118,14 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
             for split, files in self.files.items()
         }
         options = {name: plain_option(value) for name, value in self.config.options().items()}
-        return Report(self.format_name, options, splits, self.finder.left_out, notes)
+        return Report(self.format_name, options, splits, self.finder.left_out, notes, label_names=self.label_names)
 
     def provenance(self, *, streaming: bool) -> Provenance:
         if streaming:
             return Provenance((Build(self.report(self._counts, self.notes or []).as_streamed(), self.tokenizer),))
-        counts, notes, tokenizer = cache.read(self._output_dir)
-        return Provenance((Build(self.report(counts, notes), tokenizer, self),))
+        ledger = cache.Ledger.read(self._output_dir)
+        report = replace(self.report(ledger.counts, ledger.notes), label_names=ledger.label_names)
+        return Provenance((Build(report, cache.tokenizer_in(self._output_dir), self),))
 
     def read_again(self, split: str) -> Iterator[tuple[Shard, pa.Table]]:
         """A split's tables with their origins, made anew from the files."""
@@ -233,10 +235,12 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
     def _save_info(self) -> None:
         super()._save_info()
         self.save_tokenizer(f"{self._output_dir}/{cache.TOKENIZER}")
-        cache.write(self._output_dir, self._counts, self.notes or [])
+        files = [file.name for file in self.all_files]
+        cache.Ledger(self.format_name, files, self._counts, self.notes or [], self.label_names).write(self._output_dir)
 
     def _as_dataset(self, *args: Any, **kwargs: Any) -> Dataset:
-        return traced(self.opened(super()._as_dataset(*args, **kwargs)), self.provenance(streaming=False))
+        provenance = replace(self.provenance(streaming=False), leases=(cache.Lease(self._output_dir),))
+        return traced(self.opened(super()._as_dataset(*args, **kwargs)), provenance)
 
     def _as_streaming_dataset_single(self, splits_generator: SplitGenerator, **kwargs: Any) -> IterableDataset:
         stream = traced(

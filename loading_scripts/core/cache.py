@@ -1,10 +1,14 @@
 """The files that a build keeps beside its Arrow data: its counts, notes, tokenizer, and a digest of each file."""
 
 import json
+import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,6 +20,7 @@ from loading_scripts.files.digests import digest_of, local_signature
 
 LEDGER = "padloom.json"
 TOKENIZER = "tokenizer"
+LAST_USE = "padloom-last-use"
 
 
 def memo_dir(cache_root: str) -> Path:
@@ -28,11 +33,47 @@ def scratch(folder: str) -> Iterator[Path]:
         yield Path(path)
 
 
-def write(folder: str, counts: Mapping[str, Counts], notes: list[str]) -> None:
-    paths = (path for path in Path(folder).rglob("*") if path.is_file())
-    files = {str(path.relative_to(folder)): [local_signature(path), _digest(path)] for path in paths}
-    plain = {split: vars(found) for split, found in counts.items()}
-    Path(folder, LEDGER).write_bytes(sealed({"counts": plain, "notes": notes, "files": files}))
+@dataclass
+class Ledger:
+    format: str
+    sources: list[str]
+    counts: dict[str, Counts]
+    notes: list[str]
+    label_names: list[str] | None
+
+    def write(self, folder: str) -> None:
+        paths = (path for path in Path(folder).rglob("*") if path.is_file())
+        files = {str(path.relative_to(folder)): [local_signature(path), _digest(path)] for path in paths}
+        counts = {split: vars(found) for split, found in self.counts.items()}
+        Path(folder, LEDGER).write_bytes(sealed(vars(self) | {"counts": counts, "files": files}))
+
+    @classmethod
+    def read(cls, folder: str) -> "Ledger":
+        stored = json.loads(Path(folder, LEDGER).read_text())
+        stored["counts"] = {split: Counts.total([found]) for split, found in stored["counts"].items()}
+        return cls(**{field.name: stored[field.name] for field in fields(cls)})
+
+
+class Lease:
+    """A shared lock that tells other processes that a build is in use, for as long as this object lives."""
+
+    def __init__(self, folder: str) -> None:
+        descriptor = os.open(Path(folder, LAST_USE), os.O_CREAT | os.O_RDONLY, 0o666)
+        weakref.finalize(self, os.close, descriptor)
+        with suppress(OSError):  # The file may be another user's, or on a file system without locks.
+            lock(descriptor, exclusive=False)
+            os.utime(Path(folder, LAST_USE))
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return object, ()
+
+
+def lock(descriptor: int, *, exclusive: bool) -> None:
+    """An exclusive lock fails if any other is held. Windows needs neither, as it deletes no file that is open."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
 
 
 def _digest(path: Path) -> str:
@@ -66,8 +107,5 @@ def _is_whole(folder: Path) -> bool:
     return True
 
 
-def read(folder: str) -> tuple[dict[str, Counts], list[str], Path | None]:
-    ledger = json.loads(Path(folder, LEDGER).read_text())
-    tokenizer = Path(folder, TOKENIZER)
-    counts = {split: Counts.total([found]) for split, found in ledger["counts"].items()}
-    return counts, ledger["notes"], tokenizer if tokenizer.exists() else None
+def tokenizer_in(folder: str) -> Path | None:
+    return Path(folder, TOKENIZER) if Path(folder, TOKENIZER).exists() else None

@@ -8,7 +8,7 @@ from typing import Any
 
 from datasets import BuilderConfig
 
-from loading_scripts.files.errors import listed, nearest, shown
+from loading_scripts.files.errors import did_you_mean, listed, shown
 
 LOAD_ARGUMENTS = ("data_files", "data_dir", "split", "cache_dir", "streaming", "num_proc", "download_mode")
 
@@ -52,8 +52,8 @@ class FileConfig(BuilderConfig):
         for name in names:
             if name not in valid:
                 raise ValueError(
-                    f"{format_name} has no option {shown(name)}. Did you mean "
-                    f"{nearest(name, [*valid, *LOAD_ARGUMENTS])!r}? Its options are {', '.join(valid)}."
+                    f"{format_name} has no option {shown(name)}.{did_you_mean(name, [*valid, *LOAD_ARGUMENTS])} "
+                    f"Its options are {', '.join(valid)}."
                 )
 
     def options(self) -> dict[str, Any]:

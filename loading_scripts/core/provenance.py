@@ -29,6 +29,8 @@ class Provenance:
     packed: bool = False
     edits: tuple[Callable[[], frozenset[int]], ...] = ()
     """For each step that may have tokenized the rows anew: what tells the ids that it brought in."""
+    leases: tuple[object, ...] = ()
+    """They keep `padloom cache prune` away from the builds for as long as a dataset reads them."""
 
     @classmethod
     def of(cls, dataset: Any) -> "Provenance":
@@ -42,8 +44,9 @@ class Provenance:
         parts = list(parts)
         builds = [build for part in parts for build in part.builds]
         distinct = tuple(build for at, build in enumerate(builds) if builds.index(build) == at)
+        leases = tuple({lease for part in parts for lease in part.leases})
         edits = dict.fromkeys(edit for part in parts for edit in part.edits)
-        return cls(distinct, any(part.packed for part in parts), tuple(edits))
+        return cls(distinct, any(part.packed for part in parts), tuple(edits), leases)
 
     @property
     def report(self) -> Report | None:

@@ -87,6 +87,11 @@ class FileReading(ABC):
         """The one that makes the rows' ids, if any."""
         return None
 
+    @property
+    def label_names(self) -> list[str] | None:
+        """If `label` is a vector, the name of each place. They are known after the survey."""
+        return None
+
     # The steps.
 
     @cached_property

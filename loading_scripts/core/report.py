@@ -43,15 +43,18 @@ class Report:
     notes: list[str]
     sources: list["Report"] = field(default_factory=list)
     """For rows of several loads, the report of each. This one then holds only what they share."""
+    label_names: list[str] | None = None
+    """If `label` is a vector, the name of each place."""
 
     @classmethod
     def joined(cls, reports: Sequence["Report | None"]) -> "Report":
         """`None` stands for rows that padloom did not build."""
         sources = [source for report in reports if report for source in report.sources or [report]]
         shared = {k: v for k, v in sources[0].options.items() if all(s.options.get(k, ...) == v for s in sources)}
+        names = sources[0].label_names if all(s.label_names == sources[0].label_names for s in sources) else None
         formats = {report.format if report else None for report in reports}
         notes = ["Some rows were not built by padloom."] if None in reports else []
-        return cls(sources[0].format if len(formats) == 1 else None, shared, {}, [], notes, sources)
+        return cls(sources[0].format if len(formats) == 1 else None, shared, {}, [], notes, sources, names)
 
     def as_streamed(self) -> "Report":
         return replace(self, splits={name: replace(split, counts={}) for name, split in self.splits.items()})

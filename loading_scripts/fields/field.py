@@ -20,6 +20,11 @@ class Rows(NamedTuple):
 class Field(ABC):
     """Its steps run in this order: `survey` on each block that it wants, `settle`, and `encode` on each block."""
 
+    most_records = 1 << 30
+    """In a block that `encode` is given."""
+    label_names: list[str] | None = None
+    """For a field that stores labels as a vector, the name of each place."""
+
     @abstractmethod
     def keys(self, split: str) -> Sequence[str]:
         """What it reads from a record."""

@@ -41,13 +41,13 @@ class KeptField(Field):
     def survey(self, records: Records) -> None:
         self.first = self.first or (records.shard.file.name, records.names)
         for key in self.types.keys() & records.columns.keys() - self.mixed:
-            if key in self.found and (key in self.classes) != (key in records.classes):
+            if key in self.found and (key in self.classes) != _is_class(records, key):
                 raise FormatError(
                     f"{records.shard.file.name}: {shown(key)} is a ClassLabel in some files and not in others, so its "
                     "values may not mean the same. Write all alike, or leave it out of keep_columns."
                 )
             self.found.add(key)
-            if key in records.classes:
+            if _is_class(records, key):
                 self.classes[key] = list(dict.fromkeys([*self.classes.get(key, ()), *records.classes[key]]))
             try:
                 schemas = [pa.schema([(key, arrow_type)]) for arrow_type in (self.types[key], *_types(records, key))]
@@ -73,7 +73,7 @@ class KeptField(Field):
 
     def _array(self, records: Records, key: str) -> pa.Array:
         column = records.columns.get(key)
-        if key in records.classes:
+        if _is_class(records, key):
             ids = {name: rank for rank, name in enumerate(self.classes[key])}
             return pa.array([-1, *map(ids.get, records.classes[key])], pa.int64()).take(pc.add(column, 1))
         if isinstance(column, pa.Array) and key not in self.mixed:
@@ -81,6 +81,10 @@ class KeptField(Field):
                 return _storable(column).cast(self.types[key])
         values = records.values(key)
         return records.to_arrow(key, list(map(_as_text, values)) if key in self.mixed else values, self.types[key])
+
+
+def _is_class(records: Records, key: str) -> bool:
+    return key in records.classes and isinstance(records.columns[key], pa.IntegerArray)
 
 
 def _types(records: Records, key: str) -> list[pa.DataType]:

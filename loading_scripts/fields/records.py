@@ -1,12 +1,12 @@
 """The base of formats that are made of records, in any file type that has a reader."""
 
 import csv
-import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import final
+from itertools import groupby
+from typing import ClassVar, final
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,9 @@ BATCH_KEYS = ("input_ids", "token_type_ids", "attention_mask", "label", "labels"
 
 @dataclass
 class RecordConfig(TokenizingConfig):
+    KEY_OPTION: ClassVar[str | None] = None
+    """The option that names the main field's key, for messages."""
+
     keep_columns: list[str] | None = option(None, "Further columns to store as they are.")
     split_ratios: str | float | list[float] | None = option(
         None, 'Shares of the training files for train, validation and test, such as `"0.8,0.1,0.1"` or `"8/1/1"`.'
@@ -44,7 +47,11 @@ class RecordConfig(TokenizingConfig):
         "error",
         'For cells past the last named column: `"error"`, `"join"` to give them back to the text, or `"ignore"`.',
     )
-    column_names: list[str] | None = option(None, "The columns of files that have no header.")
+    column_names: list[str] | None = option(
+        None, "The columns of files that have no header, and of JSON records that are arrays."
+    )
+    field: str | None = option(None, "The key under which a JSON object holds its records.")
+    sheet: str | None = option(None, "The sheet to read, of a workbook that has several.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,7 +67,9 @@ class RecordConfig(TokenizingConfig):
 
     @property
     def reader_options(self) -> ReaderOptions:
-        return ReaderOptions(**{item.name: getattr(self, item.name) for item in dataclasses.fields(ReaderOptions)})
+        return ReaderOptions(
+            self.delim, self.quoting, self.column_names, self.extra_cells, self.field, self.sheet, self.KEY_OPTION
+        )
 
 
 class RecordBuilder(TokenizingBuilder):
@@ -127,30 +136,39 @@ class RecordBuilder(TokenizingBuilder):
 
     def reader(self, shard: Shard) -> Reader:
         if (key := (shard.file, shard.split)) not in self._readers:
-            self._readers[key] = open_reader(shard.file, _keys(self.fields, shard.split), self.config.reader_options)
+            self._readers[key] = self.open_reader(shard, _keys(self.fields, shard.split))
         return self._readers[key]
 
+    def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
+        return open_reader(shard.file, keys, self.config.reader_options)
+
     def records(self, shards: list[Shard], fields: list[Field]) -> Iterator[Records]:
-        for shard in map(self._as_given, shards):
-            yield from self.reader(shard).read(shard, _keys(fields, shard.split))
+        """The shards are of one split. Those that follow each other and have equal readers are read together."""
+        shards = list(map(self._as_given, shards))
+        for reader, run in groupby(shards, self.reader):
+            yield from reader.read_all(run, _keys(fields, shards[0].split))
 
     def survey(self, shards: list[Shard], *, streaming: bool) -> list[str]:
         def waiting(split: str) -> list[Field]:
             return [field for field in self.fields if field.wants_survey(split, streaming=streaming)]
 
         with tqdm(desc="Scanning labels", unit=" records", delay=1) as progress:
-            for shard in dict.fromkeys(map(self._as_given, shards)):
-                for records in self.records([shard], fields) if (fields := waiting(shard.split)) else ():
+            for split, run in groupby(dict.fromkeys(map(self._as_given, shards)), lambda shard: shard.split):
+                for records in self.records(list(run), fields) if (fields := waiting(split)) else ():
                     for field in fields:
                         field.survey(records)
                     progress.update(len(records))
-                    if not waiting(shard.split):
+                    if not waiting(split):
                         break
         return [note for field in reversed(self.fields) for note in field.settle()]
 
     def absent_columns(self, split: str) -> list[str]:
         given = "train" if split in self.pool else split
         return [name for field in self.fields for name in field.absent_columns(given)]
+
+    @property
+    def label_names(self) -> list[str] | None:
+        return next((field.label_names for field in self.fields if field.label_names), None)
 
     def review(self, counts: Mapping[str, Counts]) -> list[str]:
         return super().review(counts) + lost_classes({split: counts[split] for split in self.pool if split in counts})
@@ -162,7 +180,8 @@ class RecordBuilder(TokenizingBuilder):
         return (table for _, table in self.tables_by_split([shard], {shard.split: counts}))
 
     def tables_by_split(self, shards: list[Shard], counts: Mapping[str, Counts]) -> Iterator[tuple[str, pa.Table]]:
-        for block in self.records(shards, self.fields):
+        most = min(field.most_records for field in self.fields)
+        for block in (part for whole in self.records(shards, self.fields) for part in _parts(whole, most)):
             for split, records in self.shared_out(block, list(counts), self.fields[0]):
                 counts[split].read += len(records)
                 if (table := self._table(records, counts[split])) is not None:
@@ -192,7 +211,14 @@ class RecordBuilder(TokenizingBuilder):
                 numbers = np.asarray(numbers)[owners].tolist()
                 records = records if field is self.fields[0] else records.take(owners)
             columns.update(own)
-        return with_origins(pa.table({name: columns[name] for name in self.info.features}), numbers, records.unit)
+        table = pa.table({name: columns[name] for name in self.info.features})
+        return table if records.files else with_origins(table, numbers, records.unit)
+
+
+def _parts(records: Records, size: int) -> Iterator[Records]:
+    if len(records) <= size:
+        return iter([records])
+    return (records.take(np.arange(start, min(start + size, len(records)))) for start in range(0, len(records), size))
 
 
 def _keys(fields: list[Field], split: str) -> list[str]:

@@ -24,7 +24,9 @@ CLEANED = "\0cleaned"
 
 @dataclass
 class TextConfig(RecordConfig):
-    text_key: str = option("text", "The column that holds the text. A dotted key reaches into nested records.")
+    KEY_OPTION = "text_key"
+
+    text_key: str | None = option("text", "The column that holds the text. A dotted key reaches into nested records.")
     max_length: int | str | None = option(
         AUTO,
         "Longest row, in tokens: by default the tokenizer's limit, and 512 at most. Longer rows are cut and counted.",
@@ -53,7 +55,7 @@ class TextField(Field):
     """The text's key in the files of validation and test, if it is another."""
 
     def keys(self, split: str) -> list[str]:
-        key = (split != "train" and self.eval_key) or self.config.text_key
+        key = (split != "train" and self.eval_key) or self.config.text_key or self.column
         return [key, self.pair_key] if self.pair_key else [key]
 
     @property

@@ -1,21 +1,22 @@
 """Data files, local or remote, and the shards that they are read in."""
 
-import gzip
 import io
 import posixpath
 import shutil
 import sys
 import tempfile
-import zlib
+import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import IO, Any, TextIO, cast
+from typing import IO, Any, TextIO
 
 from fsspec import AbstractFileSystem
 
+from loading_scripts.files.binary import refuse_binary
+from loading_scripts.files.compression import data_members, decompressed, split_compression
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
 
@@ -35,14 +36,20 @@ class DataFile:
     """What messages and reports call it. It holds no credentials."""
     encoding: str | None = None
 
-    @property
-    def gzipped(self) -> bool:
-        return self.name.lower().endswith(".gz")
+    @cached_property
+    def compression(self) -> str:
+        """Such as `.gz`, or empty."""
+        return split_compression(self.name)[1]
 
-    @property
+    @cached_property
     def suffix(self) -> str:
-        """The extension in lower case, looking through `.gz`."""
-        return posixpath.splitext(self.name.lower().removesuffix(".gz"))[1]
+        """The extension in lower case, looking through any compression."""
+        name = split_compression(self.name)[0]
+        if self.compression == ".zip":
+            name = self.name
+            with suppress(zipfile.BadZipFile, FileNotFoundError), self.raw(seekable=True) as raw:
+                name = members[0] if len(members := data_members(zipfile.ZipFile(raw))) == 1 else name
+        return posixpath.splitext(name.lower())[1]
 
     @property
     def size(self) -> int:
@@ -55,7 +62,7 @@ class DataFile:
     @property
     def divisible(self) -> bool:
         """Whether a reader can start in the middle, after any line feed."""
-        return not self.gzipped and self.is_utf8 and self.seekable
+        return not self.compression and self.is_utf8 and self.seekable
 
     @cached_property
     def seekable(self) -> bool:
@@ -78,22 +85,22 @@ class DataFile:
                 yield stack.enter_context(self.fs.open(self.path, "rb"))
                 return
             stream: Any = io.BufferedReader(stack.enter_context(self.fs.open(self.path, "rb", block_size=0)))
-            if seekable:
-                shutil.copyfileobj(stream, stream := stack.enter_context(tempfile.TemporaryFile()))
-                stream.seek(0)
-            yield stream
+            yield _on_disk(stream, stack) if seekable else stream
 
     @contextmanager
     def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
         """The file's bytes, decompressed."""
-        with self.raw(seekable=seekable) as raw:
-            try:
-                yield cast(IO[bytes], gzip.GzipFile(fileobj=raw) if self.gzipped else raw)
-            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise FormatError(
-                    f"{self.name}: the gzip data is cut or damaged before byte {raw.tell():,} ({error}). "
-                    "Copy or download it again."
-                ) from None
+        with ExitStack() as stack:
+            stream = stack.enter_context(
+                self.raw(seekable=self.compression == ".zip" if self.compression else seekable)
+            )
+            if self.compression:
+                stream = stack.enter_context(decompressed(stream, self.compression, self.name))
+            yield _on_disk(stream, stack) if self.compression and seekable else stream
+
+    def start(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(512)
 
     def as_bytes_text(self) -> AbstractContextManager[TextIO]:
         """One character for each byte, to measure lines. UTF-8's delimiters, quotes and line breaks stay intact."""
@@ -114,6 +121,13 @@ class DataFile:
                 if stream.readline(LARGEST_RECORD).endswith(b"\n") and stream.tell() < size:
                     starts.append(stream.tell())
         return starts
+
+
+def _on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
 
 
 @dataclass(frozen=True)
@@ -175,6 +189,7 @@ class Shard:
 
     def _decoding_error(self) -> FormatError:
         """Read again, a line at a time, to learn where the bytes stop being text."""
+        refuse_binary(self.file.name, self.file.start())
         line, found = 1, "the bytes are"
         with self._decoded(None, by_line=False) as stream:
             try:

@@ -15,6 +15,7 @@ from loading_scripts.files.errors import FormatError
 
 T = TypeVar("T")
 SECOND = 10**9
+MANY_FILES, SMALL_FILE = 100, 1 << 16
 
 
 def signature(file: DataFile) -> str | None:
@@ -30,6 +31,17 @@ def signature(file: DataFile) -> str | None:
 def local_signature(path: str | Path) -> str:
     stat = os.stat(path)
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+
+
+def file_digests(files: list[DataFile], memo_dir: Path, *, trust_memo: bool) -> dict[DataFile, str]:
+    """Of many small local files, each is read, as its memo would take just as long."""
+
+    def digest(file: DataFile) -> str:
+        if len(files) > MANY_FILES and isinstance(file.fs, LocalFileSystem) and os.path.getsize(file.path) < SMALL_FILE:
+            return xxhash.xxh3_128_hexdigest(Path(file.path).read_bytes())
+        return file_digest(file, memo_dir, trust_memo=trust_memo)
+
+    return {file: digest(file) for file in files}
 
 
 def file_digest(file: DataFile, memo_dir: Path, *, trust_memo: bool = True) -> str:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from fsspec import AbstractFileSystem, available_protocols
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
+from loading_scripts.files.compression import CLUTTER, HIDDEN, split_compression
 from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.errors import FormatError, printable, shown
 from loading_scripts.files.file_sets import each_once, refuse_gaps
@@ -21,8 +22,9 @@ SPLIT_WORDS = {
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-HIDDEN = re.compile(r"[._]|~\$")
-CLUTTER = re.compile(r"(readme|licen[sc]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(md|py|ipynb)|.*~", re.IGNORECASE)
+COPIES = (".zip", ".xlsx", ".xlsm", ".feather", ".arrow")
+"""Beside other data files, these are usually the download, the source or a cache of the same rows."""
+LINE_FILES = re.compile(r"(.*[/_.-])(?:texts?|sentences?)(\.txt(?:\.\w+)?)", re.IGNORECASE)
 
 Pattern = str | os.PathLike[str]
 DataFiles = Pattern | Sequence[Pattern] | Mapping[str, Pattern | Sequence[Pattern]]
@@ -39,6 +41,10 @@ class Finder:
     """The extensions of files whose name is only a title. `test-drive` names no split, and `license` is no clutter."""
     encoding: str | None = None
     storage_options: Mapping[str, Any] = field(default_factory=dict)
+    ignores: Callable[[DataFile], bool] | None = None
+    """Tells the files of a folder that are to be left out although their extension fits."""
+    label_files: dict[DataFile, DataFile] | None = None
+    """If it is not `None`, it collects each `*_text.txt` of a `data_dir` with the `*_labels.txt` beside it."""
     left_out: list[str] = field(default_factory=list)
     _named: set[DataFile] = field(default_factory=set)
     """The files that the user named one by one."""
@@ -84,7 +90,7 @@ class Finder:
                 root, matches = path, [self.file(fs, path)]
                 self._named.update(matches)
             elif fs.isdir(path):
-                root, matches = path, self.below(fs, path)
+                root, matches = path, self._without_copies(self.below(fs, path))
             else:
                 root = posixpath.dirname(re.split(r"[*?[]", path)[0])
                 paths = (match for match in fs.glob(path) if fs.isfile(match) or _dangles(fs, match))
@@ -101,14 +107,16 @@ class Finder:
     def split_folder(self, data_dir: Pattern) -> dict[str, list[DataFile]]:
         """Give each file of a folder to the split that its name, or its subfolder's, says."""
         fs, root = self.folder(data_dir)
-        files = self.below(fs, root)
+        files = self._paired(self.below(fs, root))
         claims: dict[str, list[DataFile]] = {split: [] for split in SPLITS}
         for file in files:
             for split in self._splits_named(root, file):
                 claims[split].append(file)
-        found = {split: self._choose(split, root, claimed) for split, claimed in claims.items() if claimed}
+        found = {split: self._choose(split, root, _originals(claimed)) for split, claimed in claims.items() if claimed}
         if not found:
-            found = {"train": [f for f in files if posixpath.dirname(f.path) == root or f.suffix in self.titled]}
+            found = {
+                "train": _originals([f for f in files if posixpath.dirname(f.path) == root or f.suffix in self.titled])
+            }
         taken = {file.path for chosen in found.values() for file in chosen}
         if stray := next((f for f in files if f.suffix in self.titled and f.path not in taken), None):
             raise FormatError(
@@ -134,8 +142,26 @@ class Finder:
         """The data files at any depth below a folder."""
         files = self._visible(fs, root, _walk(fs, root))
         unknown = {f.name for f in files if self.suffixes is not None and f.suffix not in self.suffixes}
+        unknown |= {file.name for file in files if self.ignores and self.ignores(file)}
         self.left_out += sorted(unknown)
         return [file for file in files if file.name not in unknown]
+
+    def _without_copies(self, files: list[DataFile]) -> list[DataFile]:
+        kept = _originals(files)
+        self.left_out += sorted({file.name for file in files} - {file.name for file in kept})
+        return kept
+
+    def _paired(self, files: list[DataFile]) -> list[DataFile]:
+        """The files without those that hold the labels of another."""
+        if self.label_files is None:
+            return files
+        by_path = {file.path.lower(): file for file in files}
+        for file, match in ((file, LINE_FILES.fullmatch(file.path.lower())) for file in files):
+            for word in ("labels", "label"):
+                if match and (labels := by_path.get(f"{match[1]}{word}{match[2]}")):
+                    self.label_files[file] = labels
+        labels_only = set(self.label_files.values())
+        return [file for file in files if file not in labels_only]
 
     def locate(self, url: str) -> tuple[AbstractFileSystem, str]:
         # As in `datasets`, options may stand under their protocol's name. No other protocol may see those.
@@ -193,6 +219,13 @@ class Finder:
         return files
 
 
+def _originals(files: list[DataFile]) -> list[DataFile]:
+    """The files without any compressed twin, and without `COPIES` if there are others."""
+    paths = {file.path for file in files}
+    files = [f for f in files if f.compression in ("", ".gz") or split_compression(f.path)[0] not in paths]
+    return [file for file in files if not file.name.lower().endswith(COPIES)] or files
+
+
 def _dangles(fs: AbstractFileSystem, path: str) -> bool:
     return isinstance(fs, LocalFileSystem) and os.path.islink(path) and not os.path.exists(path)
 
@@ -233,7 +266,7 @@ def _numeric_order(path: str) -> tuple[list[str | int], str]:
 def _stem(root: str, file: DataFile) -> str:
     """The first step from `root` to `file`, in lower case: a subfolder's name, or the file's without suffix."""
     first, slash, _ = posixpath.relpath(file.path, root).lower().partition("/")
-    return first + slash if slash else first.removesuffix(".gz").removesuffix(file.suffix)
+    return first + slash if slash else split_compression(first)[0].removesuffix(file.suffix)
 
 
 def refuse_mixed_splits(paths: Mapping[str, str], titled: Sequence[str]) -> None:
@@ -241,7 +274,7 @@ def refuse_mixed_splits(paths: Mapping[str, str], titled: Sequence[str]) -> None
     examples: dict[str, str] = {}
     for name, path in paths.items():
         *folders, base = path.lower().split("/")
-        words = [] if base.removesuffix(".gz").endswith(tuple(titled)) else re.findall(r"[^\W\d_]+", base)
+        words = [] if split_compression(base)[0].endswith(tuple(titled)) else re.findall(r"[^\W\d_]+", base)
         in_folders = [SPLIT_WORDS[folder] for folder in folders if folder in SPLIT_WORDS]
         examples |= dict.fromkeys(in_folders[:1] or [SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS], name)
     if len(set(examples.values())) > 1:

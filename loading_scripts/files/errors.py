@@ -26,6 +26,6 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def nearest(name: str, choices: Iterable[str]) -> str:
-    """The choice that is spelled most like `name`."""
-    return get_close_matches(name, list(choices), n=1, cutoff=0)[0]
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence with the choice that is spelled nearly like `name`, and a space before it. It is empty if none is."""
+    return "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, list(choices), n=1, cutoff=0.7))

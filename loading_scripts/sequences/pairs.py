@@ -7,7 +7,7 @@ from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.discovery import SPLIT_WORDS, SPLITS, DataFiles, Finder, Pattern
 from loading_scripts.files.errors import FormatError, listed
 
-PAIRED = re.compile(rf"({'|'.join(SPLIT_WORDS)})_(input|output)\.csv(\.gz)?", re.IGNORECASE)
+PAIRED = re.compile(rf"({'|'.join(SPLIT_WORDS)})_(input|output)\.csv(\.(gz|bz2|xz|zst|zip))?", re.IGNORECASE)
 
 
 def paired_files(

@@ -11,6 +11,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from collators.base import IGNORE
 from collators.separation import TRIAL_ROWS, causal_fault, flash_bounds
+from loading_scripts.core.provenance import Provenance
 from loading_scripts.files.errors import listed
 from padloom.checks.problem import Problem
 from padloom.checks.trial import LABEL_COLUMNS, Trial
@@ -47,7 +48,9 @@ def classes_of_training(trials: list[Trial]) -> Iterator[Problem]:
 def _classes(trial: Trial) -> list[str]:
     features = getattr(trial.dataset, "features", None) or {}
     found = (getattr(features[name], "feature", features[name]) for name in LABEL_COLUMNS if name in features)
-    return next((feature.names for feature in found if isinstance(feature, ClassLabel)), [])
+    report = Provenance.of(trial.dataset).report
+    places = report.label_names if report and "label" in features else None
+    return next((feature.names for feature in found if isinstance(feature, ClassLabel)), places or [])
 
 
 def _clash(first: list[str], second: list[str]) -> bool:

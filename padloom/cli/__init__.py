@@ -10,10 +10,12 @@ import typer
 
 import padloom
 from loading_scripts.files.errors import printable
+from padloom.cli import cache
 from padloom.cli.flags import Pairs, Source, parse_pairs, per_format
 from padloom.formats.registry import format_named, format_names
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(cache.app, name="cache")
 
 
 @app.callback()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from datasets import ClassLabel, Dataset
+from datasets import Dataset
 from torch import nn
 from transformers import BertConfig, BertForSequenceClassification, GPT2Config, GPT2LMHeadModel
 
@@ -42,7 +42,7 @@ def pages(dataset: Dataset, spec: TokenizerSpec) -> Setup:
 
 
 def sentences(dataset: Dataset, spec: TokenizerSpec) -> Setup:
-    if (label := dataset.features.get("label")) is None:
+    if "label" not in dataset.features:
         raise ValueError("The demo needs labels to train on. Name their column with --option label_key=NAME.")
     collator = SentenceCollator(padloom.tokenizer_of(dataset))
     config = BertConfig(
@@ -56,8 +56,8 @@ def sentences(dataset: Dataset, spec: TokenizerSpec) -> Setup:
         initializer_range=0.05,
         hidden_dropout_prob=0,
         attention_probs_dropout_prob=0,
+        **padloom.label_options(dataset),
     )
-    config.num_labels = max(label.num_classes, 2) if isinstance(label, ClassLabel) else 1
     return Setup(padloom.unpad(BertForSequenceClassification(config)), collator)
 
 

@@ -22,6 +22,12 @@ def _following(join: Callable[..., Any]) -> Callable[..., Any]:
         joined = join(parts, *args, **kwargs)
         if not any(isinstance(part, FastDataset | Stream) for part in parts) or any(joined is part for part in parts):
             return joined
-        return traced(as_stream(with_fast_fetch(joined)), Provenance.joined(map(Provenance.of, parts)))
+        provenance = Provenance.joined(map(Provenance.of, parts))
+        names = {tuple(b.report.label_names) for b in provenance.builds if b.report and b.report.label_names}
+        if len(names) > 1 and "label" in (joined.column_names or ["label"]):
+            raise ValueError(
+                "These datasets have other labels in the same places. Load each with the same label_names=."
+            )
+        return traced(as_stream(with_fast_fetch(joined)), provenance)
 
     return wrapper

@@ -28,6 +28,7 @@ class Format:
         source: The column that names each row's record, for a format that numbers a record's rows in `part`.
         lengths: Columns with the units of their lengths. The first that a dataset has gives a row's length.
         show: Draws one row of a batch for `inspect`, as `padloom.formats.showing.text` does.
+        answers: Turns outputs into `predictions`, as `padloom.predicting.answers.Answers` does.
         demo: A `padloom.demo.recipes.Recipe`, if `padloom demo` is to run the format.
     """
 
@@ -41,10 +42,11 @@ class Format:
     source: str | None = None
     lengths: Mapping[str, str] = field(default_factory=lambda: {"input_ids": "tokens"})
     show: Any = "padloom.formats.showing:text"
+    answers: Any = "padloom.predicting.answers:Answers"
     demo: Any = None
 
     def part(self, name: str) -> Any:
-        """The `builder`, `collator`, `show` or `demo`, imported."""
+        """The `builder`, `collator`, `show`, `answers` or `demo`, imported."""
         value = getattr(self, name)
         return resolve_name(value) if isinstance(value, str) else value
 

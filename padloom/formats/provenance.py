@@ -74,3 +74,14 @@ def format_of(dataset: Any) -> Format:
 def options_of(dataset: Any) -> dict[str, Any]:
     found = Provenance.of(dataset).report
     return found.options if found else {}
+
+
+def label_names_of(dataset: Any) -> list[str]:
+    """Those of the classes, or of the places in a vector of labels. Without either, it is empty."""
+    features, found = getattr(dataset, "features", None) or {}, Provenance.of(dataset).report
+    column = (
+        next((name for name in (format_of(dataset).labels, "labels") if name in features), None) if features else None
+    )
+    feature = features.get(column)
+    names = getattr(getattr(feature, "feature", feature), "names", None)
+    return names or (found.label_names if found and column else None) or []

@@ -1,6 +1,6 @@
 """Draws one row of a batch as lines of tokens that are marked by their role.
 
-Each function takes the row's arrays, the tokenizer, and the feature of the format's labels if the dataset has them.
+Each function takes the row's arrays, the tokenizer, and the names of the dataset's labels, if it has any.
 """
 
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ class Line:
     pieces: list[Piece]
 
 
-def text(row: dict[str, Any], tokenizer: Tokenizer, feature: Any) -> Iterator[Line]:
+def text(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
     """Ids, with labels for their tokens or for the whole row."""
     ids, labels = row["input_ids"], row.get("labels")
     per_token = labels is not None and labels.shape == ids.shape and labels.dtype.kind == "i"
@@ -38,9 +38,14 @@ def text(row: dict[str, Any], tokenizer: Tokenizer, feature: Any) -> Iterator[Li
     real = row.get("attention_mask", np.maximum.accumulate(counting[::-1])[::-1])
     pieces = tokens(ids, row["labels"] if per_token else np.full(len(ids), IGNORE), real, tokenizer)
     if labels is not None and not per_token:
-        named = hasattr(feature, "names") and labels != IGNORE
-        pieces += [Piece("label", "note"), Piece(feature.names[labels] if named else str(labels), "target")]
+        pieces += [Piece("label", "note"), Piece(_label(labels, names), "target")]
     yield Line(0, pieces)
+
+
+def _label(label: np.ndarray, names: list[str]) -> str:
+    if np.shape(label) == (len(names),) and np.isin(label, (0, 1)).all():
+        return ", ".join(names[at] for at in np.flatnonzero(label)) or "none"
+    return names[label] if isinstance(label, np.integer) and 0 <= label < len(names) else str(label)
 
 
 def tokens(ids: np.ndarray, labels: np.ndarray, real: np.ndarray, tokenizer: Tokenizer) -> list[Piece]:
@@ -58,7 +63,7 @@ def tokens(ids: np.ndarray, labels: np.ndarray, real: np.ndarray, tokenizer: Tok
     return pieces
 
 
-def vectors(row: dict[str, Any], tokenizer: None, feature: Any) -> Iterator[Line]:
+def vectors(row: dict[str, Any], tokenizer: None, names: list[str]) -> Iterator[Line]:
     def shown(values: np.ndarray, steps: int, role: str) -> list[Piece]:
         text = " ".join(np.array2string(values[:steps], precision=2, threshold=12, edgeitems=2).split())
         padding = [Piece(f"{len(values) - steps} of padding", "padding")] if steps < len(values) else []
@@ -68,7 +73,7 @@ def vectors(row: dict[str, Any], tokenizer: None, feature: Any) -> Iterator[Line
     yield Line(0, [*shown(row["encoder_input_ids"], steps, "input"), *shown(row["labels"], target_steps, "target")])
 
 
-def tree(row: dict[str, Any], tokenizer: Tokenizer, feature: Any) -> Iterator[Line]:
+def tree(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
     """Depth first. Each layer's items, in document order, fill the slots of the layer above."""
     first_nodes, first_leaves = (np.cumsum(row[key]) - row[key] for key in ("node_num", "seq_num"))
     layers = [iter(position.tolist()) for position in row["position"]]

@@ -7,7 +7,7 @@ from datasets import Dataset
 
 from loading_scripts.fields.tokens.tokenizers import Tokenizer
 from padloom.formats.format import Format
-from padloom.formats.provenance import options_of
+from padloom.formats.provenance import label_names_of, options_of
 from padloom.formats.showing import Line, Piece
 
 MOST_ROWS, MOST_LINES = 8, 40
@@ -33,7 +33,7 @@ def decoded_batch(
     lines: list[Line] = []
     for number in range(min(len(rows), MOST_ROWS)):
         row, head = {key: value[number] for key, value in arrays.items()}, Piece(f"row {number}:", "note")
-        shown = list(format.part("show")(row, tokenizer, split.features.get(format.labels)))
+        shown = list(format.part("show")(row, tokenizer, label_names_of(split)))
         first = shown.pop(0).pieces if shown and not shown[0].depth else []
         lines += [Line(0, [head, *first]), *shown]
         if len(lines) >= MOST_LINES:

@@ -67,7 +67,7 @@ def figures_of(split: Dataset, name: str, format: Format, batch_size: int, token
     labels = pa.chunked_array(label_parts) if label else None
     return SplitFigures(
         len(split),
-        *_label_counts(labels, split.features.get(label)),
+        *_label_counts(labels, split.features.get(label), report.label_names if report else None),
         unlabelled=labels.null_count if labels else 0,
         length_unit=length.unit if length else None,
         lengths=[] if lengths is None else _whole_bins(lengths),
@@ -78,13 +78,18 @@ def figures_of(split: Dataset, name: str, format: Format, batch_size: int, token
     )
 
 
-def _label_counts(labels: pa.ChunkedArray | None, feature: object) -> tuple[dict[str, int], list[Bin]]:
+def _label_counts(
+    labels: pa.ChunkedArray | None, feature: object, places: list[str] | None
+) -> tuple[dict[str, int], list[Bin]]:
     if labels is None:
         return {}, []
     values = pc.list_flatten(labels, recursive=True) if hasattr(feature, "feature") else labels
     if pa.types.is_nested(values.type):
         return {}, []
     feature = getattr(feature, "feature", feature)
+    if places and len(values) == len(places) * (len(labels) - labels.null_count) and np.isin(values, (0, 1)).all():
+        numbers = np.count_nonzero(values.to_numpy().reshape(-1, len(places)), axis=0).tolist()
+        return dict((+Counter(dict(zip(places, numbers, strict=True)))).most_common()), []
     if pa.types.is_floating(values.type):
         counts, edges = np.histogram(values.filter(pc.is_finite(values)).to_numpy().astype(float), BINS)
         return {}, list(map(Bin, edges[:-1].tolist(), edges[1:].tolist(), counts.tolist()))

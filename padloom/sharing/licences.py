@@ -1,6 +1,6 @@
 """The licence ids that the Hub takes in a card."""
 
-from loading_scripts.files.errors import nearest, shown
+from loading_scripts.files.errors import did_you_mean, shown
 
 IDS = """
 afl-3.0 agpl-3.0 apache-2.0 apple-amlr apple-ascl artistic-2.0 bigcode-openrail-m bigscience-bloom-rail-1.0
@@ -19,6 +19,6 @@ def check_licence(licence: object) -> None:
     for name in licence if isinstance(licence, list) else [licence]:
         if name not in IDS.split():
             raise ValueError(
-                f"The Hub has no licence id {shown(name)}. Did you mean {nearest(str(name).lower(), IDS.split())!r}? "
+                f"The Hub has no licence id {shown(name)}.{did_you_mean(str(name).lower(), IDS.split())} "
                 'Pass license="other" for one that it lacks, or leave it out and choose one on the Hub.'
             )

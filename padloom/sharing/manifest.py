@@ -62,6 +62,7 @@ class Manifest:
     @classmethod
     def of(cls, format: Format, report: Report | None, features: Features, splits: dict[str, Figures]) -> "Manifest":
         names = {name: feature.names for name, feature in features.items() if isinstance(feature, ClassLabel)}
+        names |= {"label": report.label_names} if report and report.label_names and "label" in features else {}
         length, plan = format.length(features), None
         if format.name and format.can_collate(features):
             plan = _collator_name(format.collator), format.collator_options(report.options if report else {})

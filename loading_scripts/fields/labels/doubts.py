@@ -48,10 +48,12 @@ def refuse_lists(labels: Places) -> None:
             len(parts) > 1 and (all(known) or reordered or (any(known) and " " not in word))
         ):
             place = next(place for label, place in labels.items() if str(label).strip() == word)
+            separator = found[0] if (found := SEPARATOR.search(word)) else ","
             decimal = ' For decimal commas, pass label_type="float".' if COMMA_NUMBER.fullmatch(word) else ""
             raise FormatError(
                 f"{place}: the labels look like lists, such as {shown(word)}, and each spelling would be a class of "
-                f'its own. Give each record one label or, if each is one class, pass label_type="class".{decimal}'
+                f'its own. For several labels, pass label_separator="{separator}". If each is one class, pass '
+                f'label_type="class".{decimal}'
             )
 
 

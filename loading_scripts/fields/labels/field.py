@@ -1,7 +1,7 @@
 """The `label` column of a load: from one column of the files, or as a float vector from several."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from datasets import Sequence as ListOf
 from datasets import Value
 
 from loading_scripts.core.arrays import lists
-from loading_scripts.core.config import FileConfig, option
+from loading_scripts.core.config import FileConfig, name_list, option
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
+from loading_scripts.fields.labels.lists import LabelLists, has_lists
 from loading_scripts.fields.labels.scan import LabelScan
 from loading_scripts.fields.labels.values import LabelMap, LabelRules
 from loading_scripts.files.data_files import DataFile, Place
@@ -20,11 +21,18 @@ from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.records import missing_column
 
+VALUES_PER_BLOCK = 1 << 22
+
 
 @dataclass
 class LabelConfig(FileConfig):
-    label_key: str | None = option("label", "The column that holds the label, or `None` to load no labels.")
-    label_names: list[Any] | None = option(None, "All labels as the files write them, in the order of their ids.")
+    label_key: list[str] | str | None = option(
+        "label", "The column that holds the label, several columns of numbers, or `None` to load no labels."
+    )
+    label_separator: str | None = option(None, 'What stands between several labels in one cell, such as `","`.')
+    label_names: list[Any] | None = option(
+        None, "The classes in the order of their ids: as the files write them, or names for the files' ids from 0."
+    )
     label_type: str | None = option(None, '`"class"` or `"float"`. By default the labels decide.')
     missing_label: list[Any] | str | float | None = option(None, 'A value that means "no label", or several.')
     unlabelled: str = option(
@@ -35,11 +43,20 @@ class LabelConfig(FileConfig):
         super().__post_init__()
         if self.label_names is not None and not isinstance(self.label_names, str | set):
             self.label_names = list(self.label_names)
+        if self.label_key is not None and not isinstance(self.label_key, str):
+            keys = name_list("label_key", self.label_key)
+            self.label_key = keys if keys[1:] else next(iter(keys), None)
+        if isinstance(self.label_key, list) and (
+            self.label_names or self.label_separator or self.label_type == "class"
+        ):
+            raise ValueError(
+                "Several label columns hold numbers, so label_names, label_separator and label_type don't apply."
+            )
         self.label_rules.check()
 
     @property
     def label_rules(self) -> LabelRules:
-        return LabelRules(self.label_names, self.label_type, self.missing_label, self.unlabelled)
+        return LabelRules(self.label_names, self.label_type, self.missing_label, self.unlabelled, self.label_separator)
 
     def label_fields(self) -> list[Field]:
         return [LabelField(self.label_rules, self.label_key)] if self.label_key else []
@@ -48,10 +65,14 @@ class LabelConfig(FileConfig):
 class LabelField(Field):
     """A list of keys gives a vector. `eval_key` stands in for the key in the files of validation and test."""
 
-    def __init__(self, rules: LabelRules, key: str | list[str], eval_key: str | None = None) -> None:
-        self.rules, self.is_vector, self._eval_key = rules, isinstance(key, list), eval_key
-        self._keys = key if isinstance(key, list) else [key]
-        self._scans = [LabelScan(rules) for _ in self._keys]
+    def __init__(
+        self, rules: LabelRules, key: str | list[str], eval_key: str | None = None, option: str = "label_key"
+    ) -> None:
+        self._keys, self._eval_key, self._option = key if isinstance(key, list) else [key], eval_key, option
+        self.label_names = key if isinstance(key, list) else None
+        self.rules = replace(rules, kind="float") if self.label_names else rules
+        self._scans = [LabelScan(self.rules) for _ in self._keys]
+        self._lists = LabelLists(self._scans[0]) if rules.separator else None
         self._maps: list[LabelMap] = []
         self._only_glances = False
         self._unseen: dict[DataFile, tuple[list[str], list[str]]] = {}
@@ -62,13 +83,15 @@ class LabelField(Field):
 
     def wants_survey(self, split: str, *, streaming: bool) -> bool:
         """If the classes are named, a stream needs to know only whether a split has labels."""
-        self._only_glances = streaming and bool(self.rules.names)
+        self._only_glances = streaming and bool(self.rules.names) and not self._lists
         return not (self._only_glances and all(scan.has_label(split) for scan in self._scans))
 
     def survey(self, records: Records) -> None:
         keys = self.keys(records.shard.split)
+        if not self._lists and self._option == "label_key" and not keys[1:] and has_lists(records, keys[0]):
+            self._lists = LabelLists(self._scans[0])
         for scan, key in zip(self._scans, keys, strict=True):
-            scan.add(records, key)
+            (self._lists or scan).add(records, key)
         if records.shard.split == "train":
             unseen, names = self._unseen.get(records.shard.file, (keys, records.names))
             self._unseen[records.shard.file] = [key for key in unseen if key not in records.columns], names
@@ -76,16 +99,23 @@ class LabelField(Field):
     def settle(self) -> list[str]:
         for file, (unseen, names) in self._unseen.items():
             for key in unseen:
-                raise missing_column(file.name, key, "non_binary_cols" if self.is_vector else "label_key", names)
-        self._maps = [scan.decide() for scan in self._scans]
-        scan, self._scans = self._scans[0], [LabelScan(self.rules) for _ in self._keys]
-        return scan.notes + ([] if self._only_glances else scan.unseen_in_training(self._maps[0]))
+                raise missing_column(file.name, key, self._option, names)
+        self._maps = [(self._lists or scan).decide() for scan in self._scans]
+        if self._lists and not self._lists.may_be_single:
+            self.label_names = list(
+                map(str, self._maps[0].classes or self.rules.names or range(self._lists.width or 0))
+            )
+            self.most_records = VALUES_PER_BLOCK // len(self.label_names) + 1
+        notes = self._scans[0].notes + ([] if self._only_glances else self._scans[0].unseen_in_training(self._maps[0]))
+        for scan in self._scans:
+            scan.forget()
+        return notes
 
     @property
     def features(self) -> Mapping[str, Any]:
         if not self._maps:
             return {}
-        return {"label": ListOf(Value("float32")) if self.is_vector else self._maps[0].feature}
+        return {"label": ListOf(Value("float32")) if self.label_names else self._maps[0].feature}
 
     def absent_columns(self, split: str) -> list[str]:
         return ["label"] if all(split in mapping.unlabelled_splits for mapping in self._maps) else []
@@ -93,11 +123,15 @@ class LabelField(Field):
     def encode(self, records: Records, counts: Counts) -> Rows:
         keys, first = self.keys(records.shard.split), self._maps[0]
         self._refuse_swallowed(records, keys)
-        columns = [mapping.encode(records, key) for mapping, key in zip(self._maps, keys, strict=True)]
-        labels = _vectors(columns, records, keys) if self.is_vector else columns[0]
-        if first.classes:
-            ids, numbers = np.unique(labels.drop_null(), return_counts=True)
-            counts.classes.update({str(first.classes[at]): n for at, n in zip(ids, numbers.tolist(), strict=True)})
+        if self._lists:
+            labels = self._lists.encode(records, keys[0], first)
+        else:
+            columns = [mapping.encode(records, key) for mapping, key in zip(self._maps, keys, strict=True)]
+            labels = _vectors(columns, records, keys) if self.label_names else columns[0]
+        if names := self.label_names or first.classes:
+            values = (labels.flatten() if self.label_names else labels.drop_null()).to_numpy()
+            numbers = np.count_nonzero(values.reshape(-1, len(names)), 0) if self.label_names else np.bincount(values)
+            counts.classes.update({str(names[at]): int(numbers[at]) for at in np.flatnonzero(numbers).tolist()})
         if not (labels.null_count and first.drops_nulls(records.shard.split)):
             return Rows({"label": labels})
         counts.losses["dropped for having no label"] += labels.null_count

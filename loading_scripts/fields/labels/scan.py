@@ -30,6 +30,10 @@ class LabelScan:
 
     def __init__(self, rules: LabelRules) -> None:
         self.rules = rules
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop what was seen, which need not travel to the workers."""
         self.splits: dict[str, _Seen] = defaultdict(_Seen)
         self.notes: list[str] = []
         self.ends: dict[tuple[DataFile, str], FileEnds] = defaultdict(FileEnds)
@@ -62,7 +66,9 @@ class LabelScan:
         """Whether the split is known not to be wholly unlabelled."""
         return bool(self.splits[split].labels.keys() - {-1})
 
-    def decide(self) -> LabelMap:
+    def decide(self, *, in_lists: bool = False) -> LabelMap:
+        """`in_lists` says that the labels were taken from lists, one by one."""
+        self._in_lists = in_lists
         minus_one_is_a_label = -1 in self.splits["train"].labels or -1 in LabelMap(self.rules, self.rules.names).ids
         unlabelled = frozenset(
             split
@@ -78,7 +84,9 @@ class LabelScan:
         if not self.rules.names:
             self._check_ends(counts)
         classes = self.rules.names or self._declared_classes(labels) or self._classes(labels, counts)
-        mapping = LabelMap(self.rules, classes, unlabelled)
+        has_names = self.rules.names and all(isinstance(parse_label(name), str) for name in self.rules.names)
+        by_number = bool(has_names and labels and all(type(label) is int for label in labels))
+        mapping = LabelMap(self.rules, classes, unlabelled, by_number, in_lists)
         for split, seen in self.splits.items():
             if seen.null and mapping.refuses_nulls(split):
                 raise self.rules.null_error(seen.null, split)
@@ -104,7 +112,8 @@ class LabelScan:
     def _check_ends(self, counts: Counter[Label | None]) -> None:
         refuse_headers(list(self.ends.values()), counts)
         for ends in self.ends.values():
-            ends.refuse_totals()
+            if not self._in_lists:
+                ends.refuse_totals()
             if not self._is_regression() and (ends.last[-1].label is not None or self.rules.unlabelled == "error"):
                 ends.refuse_cut(counts)
 
@@ -125,7 +134,7 @@ class LabelScan:
     def _classes(self, labels: dict[Label, Place], counts: Counter[Label | None]) -> list[Label] | None:
         words = {label: place for label, place in labels.items() if isinstance(label, str)}
         numbers = sorted(label for label in labels if not isinstance(label, str))
-        if self.rules.kind is None and not self._is_regression() and len(labels) <= MAX_CLASSES:
+        if self.rules.kind is None and not (self._is_regression() or self._in_lists) and len(labels) <= MAX_CLASSES:
             doubts.refuse_class_per_row(labels, counts.total() - counts[None])
             doubts.refuse_lists(labels)
         if words and numbers:

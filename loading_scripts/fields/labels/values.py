@@ -74,10 +74,13 @@ class LabelRules:
     kind: str | None = None
     missing: object = None
     unlabelled: str = "error"
+    separator: str | None = None
 
     def check(self) -> None:
         check_choice("label_type", self.kind, (None, "class", "float"))
         check_choice("unlabelled", self.unlabelled, ("error", "drop", "keep"))
+        if self.separator is not None and not (isinstance(self.separator, str) and self.separator):
+            raise ValueError(f'label_separator must be a text such as ",", not {shown(self.separator)}.')
         if self.names is None:
             return
         keys = {class_key(parse_label(name)) for name in self.names} - {None}
@@ -121,6 +124,10 @@ class LabelMap:
     classes: Sequence[object] | None
     """The classes in the order of their ids, or `None` for regression."""
     unlabelled_splits: frozenset[str] = frozenset()
+    by_number: bool = False
+    """The files hold the ids of the classes, and not their names."""
+    in_vector: bool = False
+    """The classes are stored as floats, so that no loss can skip a null."""
 
     @property
     def feature(self) -> ClassLabel | Value:
@@ -128,13 +135,14 @@ class LabelMap:
 
     @cached_property
     def ids(self) -> dict[Label | None, int]:
-        return {class_key(parse_label(name)): rank for rank, name in enumerate(self.classes or ())}
+        names = range(len(self.classes or ())) if self.by_number else self.classes or ()
+        return {class_key(parse_label(name)): rank for rank, name in enumerate(names)}
 
     def drops_nulls(self, split: str) -> bool:
         return self.rules.unlabelled == "drop" and (split == "train" or split not in self.unlabelled_splits)
 
     def refuses_nulls(self, split: str) -> bool:
-        partly_float = self.classes is None and split not in self.unlabelled_splits
+        partly_float = (self.classes is None or self.in_vector) and split not in self.unlabelled_splits
         return self.rules.unlabelled == "error" and (split == "train" or partly_float)
 
     def encode(self, records: Records, key: str) -> pa.Array:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
+from loading_scripts.files.binary import refuse_binary
 from loading_scripts.files.data_files import DataFile, Shard
+from loading_scripts.files.readers.columnar import ArrowReader
 from loading_scripts.files.readers.delimited import DelimitedReader
-from loading_scripts.files.readers.json_files import JsonArrayReader, JsonLinesReader
-from loading_scripts.files.readers.lines import LineReader
+from loading_scripts.files.readers.json_files import json_reader
+from loading_scripts.files.readers.lines import FASTTEXT_MARK, FastTextReader, LineReader
 from loading_scripts.files.readers.parquet import ParquetReader
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records
 from loading_scripts.files.readers.sniffing import find_dialect
+from loading_scripts.files.readers.workbooks import WorkbookReader
 
 __all__ = ["READERS", "Reader", "ReaderOptions", "Records", "open_reader", "reads"]
 
@@ -33,28 +36,42 @@ def open_reader(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> 
 
 @reads(".json", ".jsonl", ".ndjson")
 def _json(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
-    return JsonArrayReader() if _start(file).startswith("[") else JsonLinesReader()
+    refuse_binary(file.name, file.start())
+    return json_reader(file, keys[0], options)
 
 
 @reads(".csv", ".tsv")
 def _delimited(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    refuse_binary(file.name, file.start())
+    if not options.column_names and _start(file).startswith(FASTTEXT_MARK):
+        return FastTextReader(keys[0])
     dialect = find_dialect(file, keys, options)
-    if len(dialect.names) == 1 and dialect.quoting == "none":
-        return LineReader(dialect.names[0], dialect.preamble if dialect.has_header else 0)
+    if (len(dialect.names) == 1 or dialect.delim == " ") and dialect.quoting == "none":
+        return LineReader(dialect.names, dialect.preamble if dialect.has_header else 0, dialect.has_header)
     return DelimitedReader(dialect, options, keys[0])
 
 
 @reads(".txt")
 def _by_contents(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
-    with file.open() as raw:
-        if raw.read(4) == b"PAR1":
-            return _parquet(file, keys, options)
+    if (start := file.start()).startswith((b"PAR1", b"ARROW1")):
+        return ParquetReader() if start.startswith(b"PAR1") else ArrowReader()
+    refuse_binary(file.name, start)
     return (_json if _start(file).startswith(('[{"', '{"')) else _delimited)(file, keys, options)
 
 
 @reads(".parquet")
 def _parquet(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
     return ParquetReader()
+
+
+@reads(".feather", ".arrow")
+def _arrow(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    return ArrowReader()
+
+
+@reads(".xlsx", ".xlsm")
+def _workbook(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    return WorkbookReader(keys, options)
 
 
 def _start(file: DataFile) -> str:

@@ -1,157 +1,112 @@
-"""JSON Lines and JSON arrays, both in bounded memory."""
+"""JSON files that are one value: an array of records, an object that holds such an array, or pandas' columns."""
 
-import json
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, TextIO
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
-from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
-from loading_scripts.files.errors import FormatError, shown
-from loading_scripts.files.limits import DEEPEST_JSON, LARGEST_RECORD, TOO_LARGE
-from loading_scripts.files.readers.nested import Twice, depth_of, from_dicts
-from loading_scripts.files.readers.records import Reader, Records
-
-SPACE = re.compile(r"[ \t\r\n]*")
-MOST_ITEMS = 1024
-"""In one block of an array. With several thousand, a build gets slower as it goes on."""
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        record |= {key: Twice() for key, count in Counter(key for key, _ in pairs).items() if count > 1}
-    return record
+from loading_scripts.files.data_files import DataFile, Place, Shard
+from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.readers.json_lines import JsonLinesReader, not_an_object
+from loading_scripts.files.readers.json_scanner import MOST_ITEMS, Scanner
+from loading_scripts.files.readers.nested import from_dicts
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, matches
 
 
-DECODER = json.JSONDecoder(object_pairs_hook=_object)
+def json_reader(file: DataFile, key: str, options: ReaderOptions) -> Reader:
+    """`key` is one that every record has."""
+    with Shard(file).text(by_line=False) as stream:
+        scanner = Scanner(Shard(file), stream)
+        if scanner.peek() == "[" or (options.field and scanner.peek()):
+            return JsonArrayReader(options)
+        outline = _outline(scanner, key)
+    if matches(key, list(outline)) and all(value is dict for value in outline.values()):
+        return PandasReader()
+    if arrays := [name for name, value in outline.items() if value is list]:
+        raise FormatError(
+            f"{file.name}:1: the file is one object, with the keys {listed(outline)}. Name the one that holds the "
+            f"records, as in field={shown(arrays[0])}."
+        )
+    return JsonLinesReader()
 
 
-def parse_object(line: str, place: Place) -> dict[str, Any]:
-    """One line of JSON Lines."""
-    try:
-        record = DECODER.decode(line)
-        _check_depth(record, line, 0, len(line))
-    except (ValueError, RecursionError) as error:
-        raise _syntax_error(place, error, "Each line must be one whole JSON object.") from None
-    if not isinstance(record, dict):
-        raise _not_an_object(place, record)
-    return record
+def _outline(scanner: Scanner, key: str) -> dict[str, Any]:
+    """The keys of a file's one object, with `list` for an array of records and `dict` for an object.
+
+    It is empty if that object is itself a record, or others follow.
+    """
+    outline: dict[str, Any] = {}
+    with suppress(FormatError):  # The reader of JSON Lines says what is wrong.
+        for name in scanner.keys():  # noqa: SIM118
+            if matches(key.partition(".")[0], [name]) and ("." in key or scanner.peek() != "{"):
+                return {}
+            if scanner.peek() != "[":
+                outline[name] = dict if isinstance(scanner.item(), dict) else None
+                continue
+            outline[name] = None
+            for number, block in enumerate(scanner.blocks()):
+                outline[name] = list if isinstance(block[0], dict | list) else None
+                if outline[name] and number > 10:  # No record has so many parts, and the rest may be huge.
+                    return outline
+        return {} if scanner.peek() else outline
+    return {}
 
 
-def _check_depth(record: object, text: str, start: int, end: int) -> None:
-    """Make the limit ours, and not a matter of how much stack Python has left."""
-    many_brackets = (
-        end - start > DEEPEST_JSON and text.count("[", start, end) + text.count("{", start, end) > DEEPEST_JSON
-    )
-    if many_brackets and depth_of([record]) > DEEPEST_JSON:
-        raise RecursionError
-
-
-def _syntax_error(place: Place, error: Exception, advice: str) -> FormatError:
-    if not isinstance(error, json.JSONDecodeError):
-        deep = f"is nested too deeply; the limit is {DEEPEST_JSON} levels"
-        cause = deep if isinstance(error, RecursionError) else "holds a number that is too long"
-    elif error.doc.strip() == "{":
-        cause = "object is spread over several lines"
-    elif error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip():
-        cause = "ends too early; it may have been cut"
-    else:
-        cause = f"is not valid at {shown(error.doc[error.pos : error.pos + 20])} ({error.msg.removesuffix(' at')})"
-    return FormatError(f"{place}: the JSON {cause}. {advice}")
-
-
-def _not_an_object(place: Place, value: object) -> FormatError:
-    return FormatError(f"{place}: found {shown(value)}, but a record must be a JSON object with named fields.")
-
-
-class JsonLinesReader(Reader):
-    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        for first, lines in shard.lines():
-            numbers = [number for number, line in enumerate(lines, first) if not line.isspace()]
-            if numbers:
-                dicts = [parse_object(lines[number - first], Place(shard, number)) for number in numbers]
-                yield from_dicts(shard, numbers, dicts, keys, "line")
-
-    def cuts(self, file: DataFile, step: int) -> list[int]:
-        return file.line_starts(step)
-
-
+@dataclass
 class JsonArrayReader(Reader):
+    options: ReaderOptions
+
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         done = 0
+        for items, names in self._blocks(shard):
+            numbers = range(done + 1, done + len(items) + 1)
+            dicts = [
+                item if isinstance(item, dict) else _named(item, names, Place(shard, number, "record"))
+                for number, item in zip(numbers, items, strict=True)
+            ]
+            records = from_dicts(shard, numbers, dicts, keys, "record")
+            records.signs.may_be_header = not done and isinstance(items[0], list)
+            yield records
+            done += len(items)
+
+    def _blocks(self, shard: Shard) -> Iterator[tuple[list[Any], Any]]:
+        """Items, with the names of the values in those that are arrays."""
+        field, names, found = self.options.field, self.options.column_names, []
         with shard.text(by_line=False) as stream:
-            for dicts in _ArrayScanner(shard, stream).blocks():
-                numbers = range(done + 1, done + len(dicts) + 1)
-                for number, record in zip(numbers, dicts, strict=True):
-                    if not isinstance(record, dict):
-                        raise _not_an_object(Place(shard, number, "record"), record)
-                yield from_dicts(shard, numbers, dicts, keys, "record")
-                done += len(dicts)
+            scanner = Scanner(shard, stream)
+            for key in scanner.keys() if scanner.peek() == "{" else [field]:
+                if key == field and key not in found and scanner.peek() == "[":
+                    yield from ((block, names) for block in scanner.blocks())
+                elif key == field:
+                    raise FormatError(f"{shard.file.name}: {shown(key)} is not one array of records. Check field=.")
+                elif key == "columns" and not names:  # As pandas writes them with orient="split".
+                    names = scanner.item()
+                else:
+                    scanner.skip()
+                found.append(key)
+            scanner.finish()
+        if field not in found:
+            raise FormatError(f"{shard.file.name}: there is no key {shown(field)}, only {listed(found)}. Check field=.")
 
 
-class _ArrayScanner:
-    """Takes the items of one big JSON array from a window that slides over its text."""
+def _named(item: Any, names: Any, place: Place) -> dict[str, Any]:
+    if not isinstance(item, list):
+        raise not_an_object(place, item)
+    if not isinstance(names, list) or len(names) != len(item):
+        raise FormatError(f"{place}: the record is an array of {len(item)} values. Name each with column_names=.")
+    return dict(zip(map(str, names), item, strict=True))
 
-    def __init__(self, shard: Shard, stream: TextIO) -> None:
-        self.shard, self.stream = shard, stream
-        self.text, self.at, self.lines_before, self.slides = "", 0, 0, 0
 
-    def blocks(self) -> Iterator[list[Any]]:
-        self._take("[")
-        items: list[Any] = []
-        slides = self.slides
-        more = self._peek() != "]" or self._take("]") != "]"
-        while more:
-            items.append(self._item())
-            more = self._take(",]") == ","
-            if self.slides > slides or len(items) == MOST_ITEMS or not more:
-                yield items
-                items, slides = [], self.slides
-        if self._peek():
-            raise self._error(json.JSONDecodeError("Text after the array", self.text, self.at))
+class PandasReader(Reader):
+    """What `DataFrame.to_json()` writes by default: an object for each column, from the index to the values."""
 
-    def _item(self) -> Any:
-        self._peek()
-        while True:
-            try:
-                item, end = DECODER.raw_decode(self.text, self.at)
-                _check_depth(item, self.text, self.at, end)
-                self.at = end
-                return item
-            except json.JSONDecodeError as error:
-                at_the_edge = error.msg.startswith("Unterminated") or len(self.text) - error.pos < 16
-                if not (at_the_edge and self._slide()):
-                    raise self._error(error) from None
-            except (ValueError, RecursionError) as error:
-                raise self._error(error) from None
-
-    def _peek(self) -> str:
-        """The next character that is not white space, or `""` at the end."""
-        while True:
-            self.at = SPACE.match(self.text, self.at).end()  # type: ignore[union-attr]
-            if self.at < len(self.text) or not self._slide():
-                return self.text[self.at : self.at + 1]
-
-    def _take(self, expected: str) -> str:
-        if not (char := self._peek()) or char not in expected:
-            raise self._error(json.JSONDecodeError(f"Expecting {' or '.join(expected)}", self.text, self.at))
-        self.at += 1
-        return char
-
-    def _slide(self) -> bool:
-        if (pending := len(self.text) - self.at) > LARGEST_RECORD:
-            raise FormatError(f"{self._place(self.at)}: the record is {TOO_LARGE}, or it never ends. Divide it.")
-        # Doubling keeps the time for one huge record linear.
-        if not (more := self.stream.read(max(BLOCK_SIZE, min(pending, LARGEST_RECORD - pending)))):
-            return False
-        self.lines_before += self.text.count("\n", 0, self.at)
-        self.text, self.at, self.slides = self.text[self.at :] + more, 0, self.slides + 1
-        return True
-
-    def _error(self, error: Exception) -> FormatError:
-        place = self._place(getattr(error, "pos", self.at))
-        return _syntax_error(place, error, "The file must be one array of JSON objects.")
-
-    def _place(self, at: int) -> Place:
-        return Place(self.shard, self.lines_before + self.text.count("\n", 0, at) + 1)
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        with shard.text(by_line=False) as stream:
+            scanner = Scanner(shard, stream)
+            columns = {name: scanner.item() for name in scanner.keys()}  # noqa: SIM118
+        index = list(dict.fromkeys(row for column in columns.values() for row in column))
+        for start in range(0, len(index), MOST_ITEMS):
+            dicts = [
+                {name: column.get(row) for name, column in columns.items()} for row in index[start : start + MOST_ITEMS]
+            ]
+            yield from_dicts(shard, range(start + 1, start + len(dicts) + 1), dicts, keys, "record")

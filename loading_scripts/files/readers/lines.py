@@ -1,25 +1,91 @@
-"""Files with one text on each line."""
+"""Files with one record on each line, and no quoting."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
 
-from loading_scripts.files.data_files import DataFile, Shard
-from loading_scripts.files.readers.records import Reader, Records, matches
+from loading_scripts.files.data_files import DataFile, Place, Shard
+from loading_scripts.files.errors import FormatError, listed
+from loading_scripts.files.readers.records import Reader, Records, Signs, matches
+
+FASTTEXT_MARK = "__label__"
+FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_MARK}(\S+)(?:[ \t]+,(?!\S))?[ \t]*")
+LINES_PER_BLOCK = 4096
+
+
+class ByLine(Reader):
+    def cuts(self, file: DataFile, step: int) -> list[int]:
+        return file.line_starts(step)
+
+    def lines(self, shard: Shard, skipped: int = 0) -> Iterator[tuple[list[int], list[str]]]:
+        """Blocks of the lines that are not blank, after their numbers."""
+        for first, lines in shard.lines():
+            if numbers := [n for n, line in enumerate(lines, first) if n > skipped and not line.isspace()]:
+                yield numbers, [lines[number - first].removesuffix("\n") for number in numbers]
 
 
 @dataclass
-class LineReader(Reader):
-    """Each line that is not blank is one cell, as it was written."""
+class LineReader(ByLine):
+    """A space ends each cell but the last, which is the rest of the line as it was written."""
 
-    name: str
+    names: Sequence[str]
     preamble: int
+    has_header: bool = True
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        skipped = 0 if shard.start else self.preamble
-        for first, lines in shard.lines():
-            if numbers := [n for n, line in enumerate(lines, first) if n > skipped and not line.isspace()]:
-                texts = [lines[number - first].removesuffix("\n") for number in numbers]
-                yield Records(shard, numbers, {key: texts for key in keys if matches(key, [self.name])}, [self.name])
+        names, may_be_header = list(self.names), not (self.has_header or shard.start)
+        for numbers, lines in self.lines(shard, 0 if shard.start else self.preamble):
+            cells = [lines]
+            if len(names) > 1:
+                rows = [line.split(" ", len(names) - 1) for line in lines]
+                for number, row in zip(numbers, rows, strict=True):
+                    if len(row) < len(names):
+                        raise FormatError(
+                            f"{Place(shard, number)}: the line has {len(row)} cells, but there are {len(names)} "
+                            f"columns ({listed(names)}). Fix it, or check delim= and column_names=."
+                        )
+                cells = list(map(list, zip(*rows, strict=True)))
+            columns = {key: cells[found[0]] for key in keys if (found := matches(key, names))}
+            yield Records(shard, numbers, columns, names, signs=Signs(may_be_header))
+            may_be_header = False
 
-    def cuts(self, file: DataFile, step: int) -> list[int]:
-        return file.line_starts(step)
+
+@dataclass
+class FastTextReader(ByLine):
+    """Words that begin with `__label__` are a line's labels, and the rest is its text."""
+
+    text_key: str
+
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        for numbers, lines in self.lines(shard):
+            labels = [FASTTEXT_LABEL.findall(line) or None for line in lines]
+            columns = {self.text_key: [FASTTEXT_LABEL.sub("", line) for line in lines], "label": labels}
+            yield Records(shard, numbers, columns, list(columns), signs=Signs(lists_if_any_has_two=True))
+
+
+@dataclass
+class TwoFileReader(Reader):
+    """Line n of a file is a text, and line n of the shard's partner is its label."""
+
+    text_key: str
+
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        rows = self._rows(shard)
+        while block := list(islice(rows, LINES_PER_BLOCK)):
+            numbers, texts, labels = map(list, zip(*block, strict=True))
+            yield Records(shard, numbers, {self.text_key: texts, "label": labels}, [self.text_key, "label"])
+
+    def _rows(self, shard: Shard) -> Iterator[tuple[int, str, str]]:
+        assert shard.partner
+        sides = (chain.from_iterable(block for _, block in side.lines()) for side in (shard, shard.partner))
+        for number, (text, label) in enumerate(zip_longest(*sides), 1):
+            if not (text or "").strip() and not (label or "").strip():
+                continue
+            if text is None or label is None:
+                longer, shorter = (shard, shard.partner) if label is None else (shard.partner, shard)
+                raise FormatError(
+                    f"{Place(longer, number)}: {shorter.file.name} has only {number - 1:,} lines, so texts and labels "
+                    "don't match. Each text must stand on one line, and its label on the same line of the other file."
+                )
+            yield number, text.removesuffix("\n"), label.removesuffix("\n")

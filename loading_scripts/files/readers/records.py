@@ -22,6 +22,10 @@ class ReaderOptions:
     quoting: str | None = None
     column_names: Sequence[str] | None = None
     extra_cells: str = "error"
+    field: str | None = None
+    sheet: str | None = None
+    key_option: str | None = "text_key"
+    """The option that names the first key, for messages."""
 
 
 @dataclass
@@ -34,6 +38,8 @@ class Signs:
     """All cells of the last record."""
     ends_in: str | None = None
     """The column in which the file ends, if it ends without a line break."""
+    lists_if_any_has_two: bool = False
+    """The labels come as lists, but mean one class each unless some record has several."""
     swallowed: dict[int, dict[str, list[str]]] = field(default_factory=dict)
     """For each record whose lines would all be rows but for its quotes: its line, and those rows' columns."""
 
@@ -54,11 +60,15 @@ class Records:
     classes: Mapping[str, list[str]] = field(default_factory=dict)
     """For a column of class ids, the names that the file gives them."""
     signs: Signs = field(default_factory=Signs)
+    files: Sequence[DataFile] = ()
+    """If each record is a whole file: the files, of which `numbers` are then the indices."""
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def place(self, index: int) -> Place:
+        if self.files:
+            return Place(Shard(self.files[self.numbers[index]]), 1)
         return Place(self.shard, self.numbers[index], self.unit)
 
     def values(self, key: str) -> list[Any]:
@@ -111,6 +121,10 @@ class Reader(ABC):
     @abstractmethod
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         """Yield the shard's records, in blocks that are never empty."""
+
+    def read_all(self, shards: Iterable[Shard], keys: Sequence[str]) -> Iterator[Records]:
+        """A reader that serves many small files can put their records into one block."""
+        return (records for shard in shards for records in self.read(shard, keys))
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
         """Byte offsets, about `step` apart, at which a record begins."""

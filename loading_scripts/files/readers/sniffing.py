@@ -3,7 +3,7 @@
 import csv
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -36,7 +36,7 @@ def find_dialect(file: DataFile, keys: Sequence[str], options: ReaderOptions) ->
     if options.column_names:
         dialect = _with_given_names(head, delims, options.column_names)
     else:
-        dialect = _with_header(file, head, delims, keys)
+        dialect = _with_header(file, head, delims, keys, options)
     return replace(dialect, quoting=options.quoting or _quoting(file, dialect))
 
 
@@ -44,30 +44,39 @@ def _cells(line: str, delim: str) -> list[str]:
     return Dialect(delim, (), 0).cells(line)
 
 
-def _with_header(file: DataFile, head: Head, delims: list[str], keys: Sequence[str]) -> Dialect:
-    """The header is the first line that names the text column.
-
-    Lines above it are skipped only if they cannot be records: they fill fewer cells than the header does,
-    or the header names a second wanted column.
-    """
+def _with_header(file: DataFile, head: Head, delims: list[str], keys: Sequence[str], options: ReaderOptions) -> Dialect:
     for rank, (number, line) in enumerate(head):
         if len(line) > LARGEST_HEADER:
             raise FormatError(
                 f"{file.name}:{number}: the header would be longer than the limit of {LARGEST_HEADER >> 20} MiB. "
-                "Check text_key= or, if the file has no header, name its columns with column_names=."
+                "If the file has no header, name its columns with column_names=."
             )
         for delim in delims:
             names = _cells(line, delim)
-            if not matches(keys[0], names):
-                continue
-            titles = all(_filled(_cells(above, delim)) < _filled(names) for _, above in head[:rank])
-            if titles or sum(bool(matches(key, names)) for key in keys) > 1:
+            if is_header(names, (_cells(above, delim) for _, above in head[:rank]), keys):
                 return Dialect(delim, names, number)
     number, line = head[0]
-    names = max((_cells(line, delim) for delim in delims), key=len)
-    raise FormatError(
-        f"{file.name}:{number}: there is no column {shown(keys[0])}; the first line holds {listed(names)}. "
-        "Name the right column with text_key= or, if the file has no header, all of them with column_names=."
+    raise no_header(f"{file.name}:{number}", max((_cells(line, delim) for delim in delims), key=len), keys[0], options)
+
+
+def is_header(names: list[str], above: Iterable[list[str]], keys: Sequence[str]) -> bool:
+    """The header is the first row that names the text column.
+
+    Rows above it are skipped only if they cannot be records: they fill fewer cells than the header does,
+    or the header names a second wanted column.
+    """
+    if not matches(keys[0], names):
+        return False
+    return all(_filled(row) < _filled(names) for row in above) or sum(bool(matches(key, names)) for key in keys) > 1
+
+
+def no_header(place: object, first: list[str], key: str, options: ReaderOptions) -> FormatError:
+    fix = f"Name the right column with {options.key_option}=" if options.key_option else "Rename the right column"
+    spaced = len(first) == 1 and re.match(r"-?\d+ ", first[0])
+    return FormatError(
+        f"{place}: there is no column {shown(key)}; the first line holds {listed(first)}. {fix} or, if the file has no "
+        "header, name all of them with column_names=."
+        + (f' For a label, a space and a text, pass delim=" ", column_names=["label", "{key}"].' if spaced else "")
     )
 
 
@@ -85,7 +94,9 @@ def _with_given_names(head: Head, delims: list[str], names: Sequence[str]) -> Di
 
 
 def _quoting(file: DataFile, dialect: Dialect) -> str:
-    """Between commas, quotes are CSV's. Between tabs, or in a single column, the whole file must bear that out."""
+    """Between commas, quotes are CSV's. Between tabs or spaces, or in one column, the whole file must bear that out."""
+    if dialect.delim == " " and len(dialect.names) > 1:
+        return "csv" if _follows(file, dialect) else "none"
     if dialect.delim != "\t" and len(dialect.names) > 1:
         return "csv"
     with Shard(file).text() as stream:

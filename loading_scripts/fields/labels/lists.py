@@ -1,0 +1,98 @@
+"""Records with several labels: lists, or cells with a separator. Their items are judged as single labels are."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from loading_scripts.core.arrays import lists
+from loading_scripts.fields.labels.scan import LabelScan
+from loading_scripts.fields.labels.values import LabelMap, class_key, parse_label
+from loading_scripts.files.errors import FormatError, shown
+from loading_scripts.files.limits import MOST_LISTED_CLASSES
+from loading_scripts.files.readers import Records
+
+
+class Items(NamedTuple):
+    records: Records
+    """One for each item of a list, and for each null."""
+    owners: np.ndarray
+
+
+def has_lists(records: Records, key: str) -> bool:
+    column = records.columns.get(key, [])
+    return list in set(map(type, column)) if isinstance(column, list) else hasattr(column, "value_lengths")
+
+
+@dataclass
+class LabelLists:
+    """`add` every block of records, `decide`, then `encode`."""
+
+    scan: LabelScan
+    lengths: set[int] = field(default_factory=set)
+    may_be_single: bool = False
+    width: int | None = None
+    """That of lists which are vectors already."""
+
+    def add(self, records: Records, key: str) -> None:
+        self.may_be_single = records.signs.lists_if_any_has_two
+        if (items := self._items(records, key, self.lengths)).records:
+            self.scan.add(items.records, key)
+
+    def decide(self) -> LabelMap:
+        scan, rules = self.scan, self.scan.rules
+        self.may_be_single = self.may_be_single and self.lengths <= {1}
+        if self.may_be_single:
+            return scan.decide()
+        labels = {class_key(label): place for seen in scan.splits.values() for label, place in seen.labels.items()}
+        floats = rules.kind == "float" or float in set(map(type, labels))
+        width = max(self.lengths, default=0)
+        fits = len(self.lengths) == 1 and width > 0 and len(rules.names or range(width)) == width
+        if floats and not fits:
+            raise FormatError(
+                f"{next(iter(labels.values()))}: the labels are lists of numbers, but their lengths are "
+                f"{shown(sorted(self.lengths))}. Give each record a number for every place."
+            )
+        if floats or (fits and labels.keys() <= {0, 1, "False", "True"} and not rules.separator):
+            self.width, scan.rules = width, replace(rules, names=None, kind="float")
+            return scan.decide(in_lists=True)
+        mapping = scan.decide(in_lists=True)
+        if not 0 < len(mapping.classes or ()) <= MOST_LISTED_CLASSES:
+            raise FormatError(
+                f"The lists of labels hold {len(mapping.classes or ()):,} classes, but the limits are 1 and "
+                f"{MOST_LISTED_CLASSES:,}. Check label_key=, or number the classes from 0 with label_names=."
+            )
+        return mapping
+
+    def encode(self, records: Records, key: str, mapping: LabelMap) -> pa.Array:
+        items, owners = self._items(records, key, set())
+        values = mapping.encode(items, key).to_numpy(zero_copy_only=False) if items else np.zeros(0)
+        if self.may_be_single:
+            return pa.array(values, pa.int64(), from_pandas=True)
+        nulls = np.full(len(records), records.shard.split in mapping.unlabelled_splits)
+        nulls[owners[np.isnan(values)]] = True
+        present, width = ~nulls[owners], self.width or len(mapping.classes or ())
+        if self.width:
+            return lists(values[present].astype(np.float32), ~nulls * width, pa.array(nulls))
+        matrix = np.zeros((len(records), width), np.float32)
+        matrix[owners[present], values[present].astype(np.int64)] = 1
+        return lists(matrix[~nulls].ravel(), ~nulls * width, pa.array(nulls))
+
+    def _items(self, records: Records, key: str, lengths: set[int]) -> Items:
+        cells = list(map(self._as_list, records.values(key)))
+        lengths.update(len(cell) for cell in cells if cell is not None)
+        owners = np.arange(len(cells)).repeat([1 if cell is None else len(cell) for cell in cells])
+        items = [item for cell in cells for item in ([None] if cell is None else cell)]
+        return Items(
+            replace(records, numbers=np.asarray(records.numbers)[owners].tolist(), columns={key: items}), owners
+        )
+
+    def _as_list(self, cell: Any) -> list[Any] | None:
+        if cell is None or isinstance(cell, list):
+            return cell
+        if (separator := self.scan.rules.separator) is None or not isinstance(cell, str):
+            return None if parse_label(cell) is None else [cell]
+        if (cell := cell.strip())[:1] + cell[-1:] in ("[]", "()"):  # As pandas writes a list into a cell.
+            return [item.strip().strip("'\"") for item in cell[1:-1].split(separator) if item.strip()]
+        return [item.strip() for item in cell.split(separator) if item.strip()]

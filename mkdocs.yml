@@ -1,0 +1,34 @@
+site_name: padloom
+site_dir: build/site
+theme: readthedocs
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+nav:
+  - index.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - Load your files: loading.md
+      - Labels and hold-outs: labels.md
+      - Inspect and check: checking.md
+      - Train without padding: unpad.md
+      - Loops, processes and resuming: training.md
+      - Share a dataset: sharing.md
+      - Build on a cluster: cluster.md
+      - Run old loading scripts: scripts.md
+      - Add a format: extending.md
+      - Migrate from the research loaders: migrating.md
+  - Reference:
+      - sentence: sentence.md
+      - sentiment: sentiment.md
+      - articles: articles.md
+      - vectors: vectors.md
+      - hbert: hbert.md
+      - Raw web pages: pages.md
+      - Options: options.md
+      - Public calls: api.md
+      - Collating: collating.md
+      - Files and limits: files.md
+      - Performance: performance.md
+      - Development: development.md

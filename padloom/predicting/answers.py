@@ -1,0 +1,59 @@
+"""Turns a model's outputs for the rows of a split into answers for its records."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from datasets import Dataset
+
+from loading_scripts.core.arrays import lists
+from padloom.formats.format import Format
+
+FOR_THE_MODEL = ("input_ids", "token_type_ids", "attention_mask", "label", "labels")
+
+
+@dataclass
+class Answers:
+    """For a format with one row and one label, or one vector of them, for each record."""
+
+    split: Dataset
+    format: Format
+    names: list[str]
+    problem: str | None
+
+    @property
+    def inputs(self) -> Dataset:
+        """What the model is run on. It needs no labels, and could fail on ones that it was not trained for."""
+        return self.split.remove_columns([name for name in ("label", "labels") if name in self.split.features])
+
+    def reduced(self, logits: Any, labels: Any) -> Any:
+        """What to keep of a batch's outputs."""
+        return (logits[0] if isinstance(logits, tuple) else logits).float()
+
+    def table(self, outputs: np.ndarray) -> pa.Table:
+        return self.beside(self.split, *self.answers(outputs))
+
+    def beside(self, rows: Dataset, prediction: pa.Array, score: pa.Array) -> pa.Table:
+        kept = [name for name in rows.column_names if name not in (*FOR_THE_MODEL, self.format.ids)]
+        if taken := {"prediction", "score"}.intersection(kept):
+            raise ValueError(f"The rows have a column {taken.pop()!r} already. Rename it first.")
+        table = rows.with_format("arrow")[:].select(kept)
+        return pa.table({**{name: table[name] for name in kept}, "prediction": prediction, "score": score})
+
+    def answers(self, outputs: np.ndarray) -> tuple[pa.Array, pa.Array]:
+        """The prediction and the score for each row of logits."""
+        logits = torch.from_numpy(outputs[:, None] if outputs.ndim == 1 else outputs)
+        if logits.ndim != 2 or len(self.names) not in (0, logits.shape[1]):
+            raise ValueError(f"predictions needs one output for each class, but a row has {tuple(logits.shape[1:])}.")
+        names = pa.array(self.names or map(str, range(logits.shape[1])))
+        if self.problem == "multi_label_classification":
+            chosen, chances = (logits > 0).numpy(), logits.sigmoid().numpy()
+            return lists(names.take(chosen.nonzero()[1]), chosen.sum(1)), lists(chances[chosen], chosen.sum(1))
+        if self.problem == "regression" or len(names) == 1:
+            numbers = logits.numpy().ravel()
+            vectors = lists(numbers, np.full(len(logits), len(names)))
+            return pa.array(numbers) if len(names) == 1 else vectors, pa.nulls(len(logits), pa.float32())
+        chance, best = logits.softmax(1).max(1)
+        return names.take(best.numpy()), pa.array(chance.numpy())
