@@ -22,7 +22,7 @@ def build(name, days_ago=0):
     rows.map(lambda row: {"x": 1})
     folder = os.path.dirname(rows.cache_files[0]["filename"])
     for marker in ("padloom.json", "padloom-last-use"):
-        os.utime(f"{folder}/{marker}", [time.time() - days_ago * 86_400] * 2)
+        os.utime(f"{folder}/{marker}", (time.time() - days_ago * 86_400,) * 2)
     return folder
 
 

@@ -48,7 +48,7 @@ def test_a_users_pages():
     ],
 )
 def test_a_mistake_gives_one_message(arguments, message):
-    write("a.csv", "text,label\na,1\n")
+    write("a.csv", "body,label\na,1\n")
     result = demo(*arguments)
     assert result.exit_code and isinstance(result.exception, SystemExit)
     assert message in result.stderr

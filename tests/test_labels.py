@@ -64,7 +64,7 @@ def test_the_mapping(labels, options, feature, stored):
         (["a"], {"label_type": "float"}, ["train.jsonl:1: the label 'a' is not a number"]),
         ([0.5, 1e40], {}, ["train.jsonl:2", "float32"]),
         ([0, 10**9], {}, ["train.jsonl:2", "largest class id", "label_names="]),
-        ([[1, 0]], {}, ["train.jsonl:1: the label is [1, 0]"]),
+        ([{"a": 1}], {}, ["train.jsonl:1: the label is {", 'label_key="label.name"']),
         (["pos", "pos."], {}, ["'pos.' (train.jsonl:2)", "a full stop"]),
         (["pos", "pos\0"], {}, ["(train.jsonl:1)", "(train.jsonl:2)"]),
         (["4,5", "1.200,25", "1\xa0200,25"], {}, ["decimal comma"]),

@@ -59,7 +59,7 @@ def test_a_wrong_option_is_named(options, message):
 def test_any_other_path_goes_to_datasets():
     rows = padloom.load_dataset("json", data_files=Path(write("a.jsonl", jsonl([{"x": [1]}]))), split="train")
     assert rows.__getitems__([0]).unread_columns.ragged("x").values.tolist() == [1]
-    with pytest.raises(ValueError, match="has no record"):
+    with pytest.raises(ValueError, match="has no report"):
         padloom.report(rows)
 
 
@@ -70,7 +70,10 @@ def test_a_script_that_is_not_local_never_runs():
 
 def test_an_edited_copy_of_our_script_is_the_one_that_runs():
     source = (ROOT / "loading_scripts/sentence.py").read_text()
-    write("loading_scripts/sentence.py", source.replace('text_key: str = "sentence"', 'text_key: str = "review"'))
+    write(
+        "loading_scripts/sentence.py",
+        source.replace('None, "The column of the text', "'review', \"The column of the text"),
+    )
     rows = padloom.load_dataset("loading_scripts/sentence.py", data_files=write("a.csv", "review,label\nfine,1\n"))
     assert rows["train"].to_list() == [{"sentence": "fine", "label": 1}]
 

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -10,9 +9,8 @@ from loading_scripts.fields.records import RecordBuilder
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.discovery import SPLIT_WORDS, Finder
 from loading_scripts.files.errors import FormatError
-from loading_scripts.files.readers import Reader, Records
+from loading_scripts.files.readers import Reader, Records, open_reader
 from loading_scripts.files.readers.lines import TwoFileReader
-from loading_scripts.files.readers.records import matches
 from loading_scripts.files.readers.whole_files import TextFileReader, folder_of
 
 BY_FOLDER = ' If each .txt file is one text, and its folder is its class, pass label_from="folder".'
@@ -61,14 +59,11 @@ class LabelledTexts(RecordBuilder):
     def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
         if self.config.label_from or shard.partner:
             return TwoFileReader(keys[0]) if shard.partner else TextFileReader(keys[0])
-        names = self.config.column_names
-        may_be_text = self.config.text_key is None and keys[0] == "sentence" and not matches(keys[0], names or ())
+        may_be_text = self.config.text_key is None and keys[0] == "sentence"
+        options = replace(self.config.reader_options, other_key="text" if may_be_text else None)
         try:
-            reader = super().open_reader(shard, ["text", *keys[1:]] if may_be_text and names else keys)
+            reader = open_reader(shard.file, keys, options)
         except FormatError as error:
-            with suppress(FormatError):
-                if may_be_text:
-                    return _OrText(super().open_reader(shard, ["text", *keys[1:]]), keys[0])
             raise FormatError(f"{error}{BY_FOLDER * _look_like_classes(self.all_files)}") from None
         return _OrText(reader, keys[0]) if may_be_text else reader
 

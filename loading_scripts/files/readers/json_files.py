@@ -13,14 +13,14 @@ from loading_scripts.files.readers.nested import from_dicts
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, matches
 
 
-def json_reader(file: DataFile, key: str, options: ReaderOptions) -> Reader:
-    """`key` is one that every record has."""
+def json_reader(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
+    """Every record has one of `keys`."""
     with Shard(file).text(by_line=False) as stream:
         scanner = Scanner(Shard(file), stream)
         if scanner.peek() == "[" or (options.field and scanner.peek()):
             return JsonArrayReader(options)
-        outline = _outline(scanner, key)
-    if matches(key, list(outline)) and all(value is dict for value in outline.values()):
+        outline = _outline(scanner, keys)
+    if any(matches(key, list(outline)) for key in keys) and all(value is dict for value in outline.values()):
         return PandasReader()
     if arrays := [name for name, value in outline.items() if value is list]:
         raise FormatError(
@@ -30,7 +30,7 @@ def json_reader(file: DataFile, key: str, options: ReaderOptions) -> Reader:
     return JsonLinesReader()
 
 
-def _outline(scanner: Scanner, key: str) -> dict[str, Any]:
+def _outline(scanner: Scanner, keys: Sequence[str]) -> dict[str, Any]:
     """The keys of a file's one object, with `list` for an array of records and `dict` for an object.
 
     It is empty if that object is itself a record, or others follow.
@@ -38,7 +38,7 @@ def _outline(scanner: Scanner, key: str) -> dict[str, Any]:
     outline: dict[str, Any] = {}
     with suppress(FormatError):  # The reader of JSON Lines says what is wrong.
         for name in scanner.keys():  # noqa: SIM118
-            if matches(key.partition(".")[0], [name]) and ("." in key or scanner.peek() != "{"):
+            if any(matches(key.partition(".")[0], [name]) and ("." in key or scanner.peek() != "{") for key in keys):
                 return {}
             if scanner.peek() != "[":
                 outline[name] = dict if isinstance(scanner.item(), dict) else None

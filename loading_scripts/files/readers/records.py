@@ -19,13 +19,18 @@ class ReaderOptions:
     """What the user said about the files. Each `None` is worked out per file."""
 
     delim: str | None = None
-    quoting: str | None = None
+    quoting: Any = None
     column_names: Sequence[str] | None = None
     extra_cells: str = "error"
     field: str | None = None
     sheet: str | None = None
     key_option: str | None = "text_key"
     """The option that names the first key, for messages."""
+    other_key: str | None = None
+    """What a file may have in place of the first key."""
+
+    def main_keys(self, keys: Sequence[str]) -> list[str]:
+        return [keys[0], self.other_key] if self.other_key else [keys[0]]
 
 
 @dataclass

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
@@ -45,7 +45,7 @@ def _cells(line: str, delim: str) -> list[str]:
 
 
 def _with_header(file: DataFile, head: Head, delims: list[str], keys: Sequence[str], options: ReaderOptions) -> Dialect:
-    for rank, (number, line) in enumerate(head):
+    for key, (rank, (number, line)) in product(options.main_keys(keys), enumerate(head)):
         if len(line) > LARGEST_HEADER:
             raise FormatError(
                 f"{file.name}:{number}: the header would be longer than the limit of {LARGEST_HEADER >> 20} MiB. "
@@ -53,7 +53,7 @@ def _with_header(file: DataFile, head: Head, delims: list[str], keys: Sequence[s
             )
         for delim in delims:
             names = _cells(line, delim)
-            if is_header(names, (_cells(above, delim) for _, above in head[:rank]), keys):
+            if is_header(names, (_cells(above, delim) for _, above in head[:rank]), [key, *keys[1:]]):
                 return Dialect(delim, names, number)
     number, line = head[0]
     raise no_header(f"{file.name}:{number}", max((_cells(line, delim) for delim in delims), key=len), keys[0], options)

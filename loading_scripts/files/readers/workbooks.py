@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -52,8 +52,8 @@ class WorkbookReader(Reader):
             if len(names) != len(first):
                 raise FormatError(f"{place}: the sheet has {len(first)} columns, but column_names= has {len(names)}.")
             return names, int(list(map(folded, first)) == list(map(folded, names)))
-        for rank, (_, cells) in enumerate(head):
-            if is_header(cells, [above for _, above in head[:rank]], self.keys):
+        for key, (rank, (_, cells)) in product(self.options.main_keys(self.keys), enumerate(head)):
+            if is_header(cells, [above for _, above in head[:rank]], [key, *self.keys[1:]]):
                 return cells, rank + 1
         raise no_header(place, first, self.keys[0], self.options)
 
