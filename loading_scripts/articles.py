@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from datasets import ClassLabel, DatasetInfo, Features, Sequence, Value
 
+from loading_scripts.core.arrays import lists
 from loading_scripts.core.config import check_choice, name_list, option, whole_number
 from loading_scripts.core.counts import Counts
 from loading_scripts.core.origins import with_origins
@@ -105,8 +106,8 @@ class Articles(TokenizingBuilder):
                 continue
             rows, numbers = pa.array(articles.values(), pa.list_(pa.string())), np.array(list(articles))
             if self.encoder:
-                (topic_ids,) = self.encoder.encode(pa.array([topic]), add_special_tokens=False).input_ids.to_pylist()
-                sentences = self.encoder.encode(rows.values, add_special_tokens=False).input_ids
+                topic_ids = self.encoder.bare(pa.array([topic]))[0].tolist()
+                sentences = lists(*self.encoder.bare(rows.values))
                 count_unknown(counts, self.encoder.tokenizer, sentences.values.to_numpy())
                 sizes, first_only = list(map(len, articles.values())), self.config.overflow == "drop"
                 frame = Frame.of(self.encoder.tokenizer, topic_ids)

@@ -64,7 +64,7 @@ def test_processes_agree(name, rows, monkeypatch):
 
 plain = st.text(st.sampled_from("ab ,;\"'\\é한"), max_size=12).map(lambda text: f"x{text}")
 plain_records = st.lists(
-    st.fixed_dictionaries({"sentence": plain, "label": st.integers(0, 3)}), min_size=1, max_size=20
+    st.builds(lambda text, label: {"sentence": text, "label": label}, plain, st.integers(0, 3)), min_size=1, max_size=20
 )
 LAYOUTS = {
     "a.xlsx": (lambda rows: workbook(one=[list(rows[0]), *(list(row.values()) for row in rows)]), {}),

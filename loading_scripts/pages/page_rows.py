@@ -54,7 +54,7 @@ class RowMaker:
 
     def _tokenized(self, pages: Sequence[Outline]) -> tuple[np.ndarray, np.ndarray]:
         """The ids of all texts, and how many each has."""
-        return self.encoder.encode_parts([piece for page in pages for piece in PIECE.findall(page.text)])
+        return self.encoder.bare_parts([piece for page in pages for piece in PIECE.findall(page.text)])
 
     def _rows(self, pages: Sequence[Outline], text_ids: np.ndarray, text_lengths: np.ndarray) -> Iterator[Row | None]:
         """The rows of each page, end to end."""

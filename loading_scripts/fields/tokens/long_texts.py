@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Encoding
 
 from loading_scripts.files.limits import LARGEST_TOKENIZED
 
@@ -55,18 +54,3 @@ def _enough_of(text: str, tokens: int, count: Callable[[str], int], side: str) -
             return part
         size *= 2
     return text if len(text) <= limit else None
-
-
-def both_long(pair: tuple[str, str], max_length: int) -> bool:
-    """The Rust tokenizer joins each piece that it cuts off one text with each of the other's, which takes gigabytes."""
-    return min(map(len, pair)) > 8 * max_length
-
-
-def trimmed(pair: tuple[Encoding, Encoding], max_length: int, side: str) -> tuple[Encoding, Encoding]:
-    """Two texts' tokens, at most just over `max_length` each. The longer stays the longer."""
-    shortest = min(map(len, pair))
-    for tokens in pair:
-        kept = max_length + (len(tokens) > shortest)
-        tokens.truncate(kept + 1, direction=side)
-        tokens.truncate(kept, direction=side)  # This forgets all pieces that were cut off before.
-    return pair

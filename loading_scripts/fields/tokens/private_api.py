@@ -21,3 +21,9 @@ def is_only_its_backend(tokenizer: Any) -> bool:
 
 def set_backend(tokenizer: Any, backend: Any) -> None:
     tokenizer._tokenizer = backend
+
+
+def switch_to_targets(tokenizer: Any) -> None:
+    """As a call with `text_target` does. A translator's tokenizer then adds the code of the target language."""
+    if hasattr(tokenizer, "_switch_to_target_mode"):
+        tokenizer._switch_to_target_mode()

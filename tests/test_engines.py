@@ -1,0 +1,107 @@
+"""The faster engines give the ids of `tokenizers`, and are dropped when they do not."""
+
+import gzip
+import json
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import padloom
+from loading_scripts.fields.tokens import engines
+from loading_scripts.fields.tokens.encoder import Encoder
+from tests.helpers import jsonl, sentences
+
+SERVED = [
+    "google-bert/bert-base-uncased",
+    "google-bert/bert-base-multilingual-cased",
+    "distilbert/distilgpt2",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+]
+TEXTS = [f"Lamp {n}, zoë's tent [SEP] newword" for n in range(9000)]
+
+
+@pytest.fixture(scope="module", params=SERVED)
+def engine(request):
+    engine = Encoder(request.param).engine_with()
+    engine.load_faster()
+    assert engine.faster
+    return engine
+
+
+def assert_agrees(engine, texts):
+    texts = pa.array(texts, pa.string())
+    ours, theirs = (np.split(ids, lengths.cumsum()) for ids, lengths in (engine.faster(texts), engine.exact(texts)))
+    assert [text for text, a, b in zip(texts.to_pylist(), ours, theirs, strict=False) if not np.array_equal(a, b)] == []
+
+
+def test_every_code_point(engine):
+    """Each one of the planes that have characters stands alone, within a word and after a space."""
+    points = [*range(0xD800), *range(0xE000, 0x33480), *range(0xE0000, 0xE01F0), *range(0x33480, sys.maxunicode, 257)]
+    texts = [f"{chr(point)} a{chr(point)}B {chr(point)}" for point in points]
+    assert_agrees(engine, ["\n".join(texts[start : start + 16]) for start in range(0, len(texts), 16)])
+
+
+def test_real_text_in_many_scripts(engine, real):
+    pages = [path.read_text(errors="replace")[-30_000:] for path in sorted((real / "html_trafilatura").iterdir())]
+    lines = [(real / name).read_text()[:100_000] for name in ("nsmc/validation.txt", "fewclue_tnews/test.json")]
+    with gzip.open(real / "wcxb_text/documents.jsonl.gz") as file:
+        assert_agrees(engine, pages + lines + [json.loads(next(file))["text"] for _ in range(30)])
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(sizes=st.lists(st.tuples(st.integers(0, 14), st.integers(1, 14)), min_size=1), max_length=st.integers(6, 20))
+def test_pairs_are_cut_and_framed_as_by_the_tokenizer(sizes, max_length, side, tiny_encoders):
+    texts, pairs = ([" ".join("abcdefghijklmn"[:size]) for size in column] for column in zip(*sizes, strict=True))
+    for encoder in tiny_encoders:
+        encoder.tokenizer.truncation_side = side
+        found = encoder.encode(pa.array(texts), pa.array(pairs), max_length=max_length)
+        expected = encoder.tokenizer(texts, pairs, truncation=True, max_length=max_length)
+        assert found.input_ids.to_pylist() == expected["input_ids"]
+        assert (found.token_type_ids and found.token_type_ids.to_pylist()) == expected.get("token_type_ids")
+
+
+@pytest.fixture(scope="module")
+def tiny_encoders(bert, roberta):
+    encoders = Encoder(bert), Encoder(roberta)
+    for encoder in encoders:
+        encoder.encode(pa.array(["a"]))  # Its engine is copied before a call of the tokenizer changes that.
+    return encoders
+
+
+def build(tokenizer, **options):
+    rows = sentences("a.jsonl", jsonl({"text": text, "label": 0} for text in TEXTS * 2), tokenizer=tokenizer, **options)
+    assert list(rows["input_ids"]) == tokenizer(TEXTS * 2, split_special_tokens=True)["input_ids"]
+
+
+@pytest.mark.parametrize("name", [*SERVED[::2][:2], "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_a_build_with_added_tokens_also_in_workers_forked_after_it(name):
+    tokenizer = padloom.load_tokenizer(name)
+    tokenizer.add_tokens(["newword"])
+    build(tokenizer)
+    build(tokenizer, num_proc=2, download_mode="force_redownload")
+
+
+@pytest.mark.parametrize("fault", ["missing", "wrong from the start", "wrong on this text"])
+def test_an_engine_that_is_missing_or_wrong_is_not_used(fault, bert, monkeypatch):
+    real, calls = engines._nanotoken, []
+
+    def faulty(state):
+        if fault == "missing":
+            raise ImportError
+
+        def encode(texts):
+            calls.append(len(texts))
+            ids, lengths = real(state)(texts)
+            return ids + (fault == "wrong from the start" or "zoë" in texts[0].as_py()), lengths
+
+        return encode
+
+    monkeypatch.setattr(engines, "_nanotoken", faulty)
+    build(bert)
+    assert len(calls) == ["missing", "wrong from the start", "wrong on this text"].index(fault)
