@@ -11,6 +11,9 @@ nav:
   - Guides:
       - Load your files: loading.md
       - Labels and hold-outs: labels.md
+      - Train a language model: language.md
+      - Train a tagger: tags.md
+      - Train a summarizer: seq2seq.md
       - Inspect and check: checking.md
       - Train without padding: unpad.md
       - Loops, processes and resuming: training.md
@@ -21,6 +24,8 @@ nav:
       - Migrate from the research loaders: migrating.md
   - Reference:
       - sentence: sentence.md
+      - corpus: corpus.md
+      - chat: chat.md
       - sentiment: sentiment.md
       - articles: articles.md
       - vectors: vectors.md

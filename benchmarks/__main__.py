@@ -14,6 +14,7 @@ SUITES = [
     "pages",
     "sentence",
     "readers",
+    "language",
     "sentiment",
     "vectors",
     "articles",

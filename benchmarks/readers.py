@@ -15,7 +15,7 @@ import pyarrow as pa
 
 import padloom
 from benchmarks.harness import Bench, Result, speedup
-from benchmarks.workloads import paragraphs
+from benchmarks.texts import paragraphs
 
 Load = Callable[[], Any]
 

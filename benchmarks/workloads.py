@@ -1,8 +1,7 @@
 """Real rows, models and collators to train on, for padloom and for the stock pipeline."""
 
-import gzip
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from transformers import BertConfig, DataCollatorForLanguageModeling, DataCollat
 import padloom
 from benchmarks.harness import Bench
 from benchmarks.sentence import BERT, SST
+from benchmarks.texts import paragraphs
 from collators import SentenceCollator
 
 SIZE: dict[str, Any] = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 6, "intermediate_size": 1536}
@@ -62,15 +62,9 @@ def equal_rows(bench: Bench) -> Workload:
     return replace(work, name="rows of equal length, classes", rows=rows, stock_rows=stock_rows)
 
 
-def paragraphs(bench: Bench) -> Iterator[str]:
-    for path in sorted((bench.data / "wcxb_text").glob("*.gz")):
-        with gzip.open(path, "rt", encoding="utf-8") as file:
-            yield from (part for line in file for part in json.loads(line)["text"].split("\n\n") if part.strip())
-
-
 def masked(bench: Bench) -> Workload:
     tokenizer = padloom.load_tokenizer(BERT)
-    texts = list(paragraphs(bench))[::10]
+    texts = paragraphs(bench)[::10]
     rows = datasets.Dataset.from_dict(dict(tokenizer(texts, truncation=True, max_length=256)))
     collator, config = DataCollatorForLanguageModeling(tokenizer), BertConfig(**SIZE)
     name = "`wcxb_text`, masked LM"

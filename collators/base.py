@@ -10,7 +10,7 @@ import torch
 from transformers import BatchEncoding, DataCollatorWithPadding
 
 from collators.columns import Columns, columns_of
-from collators.ragged import longest
+from collators.ragged import MASK, Layout, Ragged, longest
 from loading_scripts.core.config import check_choice, name_list, whole_number
 from loading_scripts.fields.tokens.tokenizers import Tokenizer, load_tokenizer
 
@@ -66,6 +66,13 @@ class Collator(DataCollatorWithPadding, ABC):
         encoding = BatchEncoding()
         encoding.data = batch  # The constructor would copy it, key by key.
         return encoding
+
+    def token_batch(self, ids: Ragged, beside: Mapping[str, tuple[Any, int]]) -> dict[str, Any]:
+        """`input_ids`, `attention_mask` and the columns `beside` them, padded on the tokenizer's side."""
+        layout = Layout.of(
+            ids.lengths[0], self.width("input_ids", ids.lengths[0]), left=self.tokenizer.padding_side == "left"
+        )
+        return layout.pad({"input_ids": (ids.values, self.pad_id), "attention_mask": MASK, **beside})
 
     def width(self, name: str, lengths: np.ndarray) -> int:
         """The padded size of the token axis of column `name`."""

@@ -97,7 +97,7 @@ class DictColumns(Columns):
 def per_token_error(name: str) -> ValueError:
     return ValueError(
         f"{name} holds a label for each token, or lists of unequal length, but this collator takes one label or one "
-        "vector for each row. For a causal model use ArticleCollator, and for tags DataCollatorForTokenClassification."
+        "vector for each row. For a causal model use CausalCollator, and for tags TagCollator."
     )
 
 

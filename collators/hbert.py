@@ -1,14 +1,13 @@
 """The collator of the `hbert` format."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from collators.base import IGNORE, Collator
+from collators.base import IGNORE
 from collators.columns import Columns
-from collators.masking import Vocabulary, fresh_draws, mask_words, seeded_draws
+from collators.masking import MaskingCollator
 from collators.ragged import MASK, Layout, longest
 from loading_scripts.core.config import whole_number
 
@@ -35,7 +34,7 @@ class Targets(NamedTuple):
 
 
 @dataclass
-class HBertCollator(Collator):
+class HBertCollator(MaskingCollator):
     """Pads layered pages on the right, and masks the rows that carry no labels.
 
     B = rows, T = most leaves, N = most nodes, L = most layers, W = widest layer,
@@ -66,21 +65,11 @@ class HBertCollator(Collator):
     padding: bool | str = "max_length"
     max_length: int | None = 256
     _: KW_ONLY
-    mlm: bool = True
-    mlm_probability: float = 0.15
-    seed: int | None = None
     max_node_len: int = 10
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.mlm_probability <= 1:
-            raise ValueError(f"mlm_probability must be from 0 to 1, not {self.mlm_probability}.")
-        if self.seed is not None:
-            whole_number("seed", self.seed, minimum=0)
-
-    @classmethod
-    def for_showing(cls, tokenizer: Any, **options: Any) -> Collator:
-        return super().for_showing(tokenizer, mlm=tokenizer.mask_token_id is not None, **options)
+        whole_number("max_node_len", self.max_node_len)
 
     def collate(self, columns: Columns) -> dict[str, Any]:
         columns.require(*COLUMNS)
@@ -135,35 +124,20 @@ class HBertCollator(Collator):
     ) -> tuple[Targets, Targets]:
         """Mask the `bare` rows."""
         # 1. Line up the leaves' tokens and the nodes' tags, and find those that may be masked.
-        vocabulary, count = self._vocabulary, len(text.ids)
+        count = len(text.ids)
         ids = np.concatenate([text.ids, tree.ids[:, TAG]], dtype=np.int64)
         labels = np.concatenate([text.labels, tree.labels[:, TAG]], dtype=np.int64)
         rows = np.concatenate([in_leaves.rows(), nodes.rows()])
-        if ids.max(initial=0) >= vocabulary.size:
-            raise ValueError(
-                f"The rows hold the id {ids.max()}, but the tokenizer has only {vocabulary.size} ids. "
-                "Give the collator the tokenizer that made them, with any added tags."
-            )
         is_tag = np.concatenate([types != 0, np.ones(len(nodes.places), bool)])
         is_text = ~is_tag
         is_text[:count] &= in_leaves.places % in_leaves.shape[2] > 0  # A leaf starts with [CLS].
 
-        # 2. Number the words. A tag is one by itself.
-        words = vocabulary.words.starts(ids, ~is_text).cumsum()
-        at = np.flatnonzero((is_tag | is_text & ~vocabulary.special[ids]) & bare[rows])
-        at = at[np.argsort(rows[at], kind="stable")]
-        word_starts = np.diff(words[at], prepend=0) != 0
+        at = np.flatnonzero((is_tag | is_text & self.is_ordinary(ids)) & bare[rows])
 
-        # 3. Draw and mask.
-        if self.seed is None:
-            draws = fresh_draws(len(at))
-        else:
-            draws = seeded_draws(self.seed, ids[at], np.bincount(rows[at], minlength=1).tolist())
-        ids[at], labels[at] = mask_words(ids[at], rows[at], word_starts, draws, self.mlm_probability, vocabulary)
+        # 2. Mask whole words. A tag is one by itself.
+        self.mask(
+            ids, labels, at[np.argsort(rows[at], kind="stable")], rows, self.vocabulary.words.starts(ids, ~is_text)
+        )
         tree = Targets(tree.ids.astype(np.int64), tree.labels.astype(np.int64))
         tree.ids[:, TAG], tree.labels[:, TAG] = ids[count:], labels[count:]
         return Targets(ids[:count], labels[:count]), tree
-
-    @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.tokenizer)

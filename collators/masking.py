@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 import xxhash
 
-from collators.base import IGNORE
+from collators.base import IGNORE, Collator
+from loading_scripts.core.config import whole_number
 from loading_scripts.fields.tokens.tokenizers import Tokenizer
 from loading_scripts.fields.tokens.words import Words
 
@@ -63,3 +67,48 @@ def mask_words(
     random_ids = vocabulary.ordinary[(draws[2] * len(vocabulary.ordinary)).astype(np.int64)]
     replaced = np.where(draws[1] < 0.8, vocabulary.mask_id, np.where(draws[1] < 0.9, random_ids, ids))
     return np.where(chosen, replaced, ids), np.where(chosen, ids, IGNORE)
+
+
+@dataclass
+class MaskingCollator(Collator):
+    """The options and the steps that the collators with fresh masks share."""
+
+    _: KW_ONLY
+    mlm: bool = True
+    mlm_probability: float = 0.15
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.mlm_probability <= 1:
+            raise ValueError(f"mlm_probability must be from 0 to 1, not {self.mlm_probability}.")
+        if self.seed is not None:
+            whole_number("seed", self.seed, minimum=0)
+
+    @classmethod
+    def for_showing(cls, tokenizer: Tokenizer, **options: Any) -> Collator:
+        return super().for_showing(tokenizer, mlm=tokenizer.mask_token_id is not None, **options)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.tokenizer)
+
+    def is_ordinary(self, ids: np.ndarray) -> np.ndarray:
+        """Whether each id is no special token."""
+        if ids.max(initial=0) >= self.vocabulary.size:
+            raise ValueError(
+                f"The rows hold the id {ids.max()}, but the tokenizer has only {self.vocabulary.size} ids. "
+                "Give the collator the tokenizer that made them, with any added tags."
+            )
+        return ~self.vocabulary.special[ids]
+
+    def mask(
+        self, ids: np.ndarray, labels: np.ndarray, at: np.ndarray, rows: np.ndarray, word_starts: np.ndarray
+    ) -> None:
+        """Change `ids` and `labels` in place. `at` are the tokens that may be masked, in the order of their `rows`."""
+        if self.seed is None:
+            draws = fresh_draws(len(at))
+        else:
+            draws = seeded_draws(self.seed, ids[at], np.bincount(rows[at], minlength=1).tolist())
+        begins = np.diff(word_starts.cumsum()[at], prepend=0) != 0
+        ids[at], labels[at] = mask_words(ids[at], rows[at], begins, draws, self.mlm_probability, self.vocabulary)

@@ -7,8 +7,7 @@ import numpy as np
 
 from collators.base import IGNORE, Collator
 from collators.columns import Columns, per_token_error
-from collators.ragged import MASK, Layout
-from collators.token_columns import refuse_packed, token_columns
+from collators.token_columns import example_ids, token_columns
 
 
 @dataclass
@@ -26,16 +25,12 @@ class SentenceCollator(Collator):
     _has_seen_floats = False
 
     def collate(self, columns: Columns) -> dict[str, Any]:
-        columns.require("input_ids")
-        refuse_packed(columns)
-        ids = columns.integers("input_ids")
-        width = self.width("input_ids", ids.lengths[0])
+        ids = example_ids(columns)
         # Rows that the user tokenized again may bring padding, and a mask for it, of their own.
-        tokens: dict[str, Any] = {"input_ids": (ids.values, self.pad_id), "attention_mask": MASK}
-        tokens |= token_columns(columns, ids, ("attention_mask", "token_type_ids"))
-        if "token_type_ids" in tokens:
-            tokens["token_type_ids"] = tokens["token_type_ids"][0], self.tokenizer.pad_token_type_id
-        batch = Layout.of(ids.lengths[0], width, left=self.tokenizer.padding_side == "left").pad(tokens)
+        beside = token_columns(columns, ids, ("attention_mask", "token_type_ids"))
+        if "token_type_ids" in beside:
+            beside["token_type_ids"] = beside["token_type_ids"][0], self.tokenizer.pad_token_type_id
+        batch = self.token_batch(ids, beside)
         for name in ("labels", "label"):
             if name in columns.names:
                 return batch | {"labels": self._labels(name, *columns.scalars(name), ids.lengths[0])}

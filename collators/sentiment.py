@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from collators.causal import CausalCollator
+from collators.base import Collator
+from collators.causal import causal_batch
 from collators.columns import Columns, DictColumns
 from collators.lane_rows import beat_of
 from collators.sentence import SentenceCollator
@@ -28,7 +29,7 @@ class SentimentCollator(SentenceCollator):
 
 
 @dataclass
-class LeftToRightCollator(CausalCollator):
+class LeftToRightCollator(Collator):
     """Pads the rows of `padloom.Lanes` on the right. B = lanes, T = `seq_length + 1`. All are int64.
 
     | key            | shape  | padding | holds                                              |
@@ -44,4 +45,6 @@ class LeftToRightCollator(CausalCollator):
         beat = beat_of(columns.objects("input_ids")) if isinstance(columns, DictColumns) else None
         ids = columns.integers("input_ids")
         lengths = np.array([beat.width]) if beat and beat.width else ids.lengths[0]
-        return self.causal_batch(columns, ids, self.width("input_ids", lengths), left=False, beside=("reset_mask",))
+        return causal_batch(
+            columns, ids, self.width("input_ids", lengths), self.pad_id, left=False, beside=("reset_mask",)
+        )

@@ -30,10 +30,17 @@ def causal_labels(columns: Columns, ids: Ragged, unpredicted: np.ndarray) -> tup
     return labels, IGNORE
 
 
+def example_ids(columns: Columns) -> Ragged:
+    """The `input_ids` of rows that are one example each."""
+    columns.require("input_ids")
+    refuse_packed(columns)
+    return columns.integers("input_ids")
+
+
 def refuse_packed(columns: Columns) -> None:
     """For a collator that takes each row for one example."""
     if "position_ids" in columns.names:
         raise ValueError(
             "These rows are packed: they have position_ids, without which their examples would run together. "
-            "Use ArticleCollator(tokenizer, packed=True, model=model), or the rows as they were before pack."
+            "Use CausalCollator(tokenizer, packed=True, model=model), or the rows as they were before pack."
         )

@@ -10,6 +10,7 @@ from datasets import DatasetInfo, Features, Sequence, Value
 from loading_scripts.core.config import check_choice, option, whole_number
 from loading_scripts.core.counts import Counts
 from loading_scripts.core.origins import with_origins
+from loading_scripts.fields.sources import source_names
 from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig
 from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
@@ -17,7 +18,7 @@ from loading_scripts.files.data_files import Shard
 from loading_scripts.pages.flat_rows import read_flat_rows
 from loading_scripts.pages.page_rows import RowMaker
 from loading_scripts.pages.rows import to_table
-from loading_scripts.pages.sources import PAGE_SUFFIXES, PageReader, record_reader, source_names
+from loading_scripts.pages.sources import PAGE_SUFFIXES, PageReader, record_reader
 from loading_scripts.pages.tags import PageIds, add_html_tags
 
 HTML_OPTIONS = ("tokenizer", "max_unknown_share", "max_layers", "max_leaves", "bad_pages")

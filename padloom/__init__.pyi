@@ -1,6 +1,7 @@
 from . import lightning as lightning
 from .batching.lanes import Lanes as Lanes
 from .batching.loaders import make_loaders as make_loaders
+from .batching.mixing import mix as mix
 from .batching.packing import pack as pack
 from .checks import check as check
 from .fetch.dataset import with_fast_fetch as with_fast_fetch

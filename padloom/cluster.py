@@ -144,7 +144,7 @@ def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: s
     version = f"{place.root}/{plan.folder}"
     if not set(shards) <= {posixpath.relpath(path, version) for path in place.fs.find(version)}:
         raise OSError(f"The workers' shards are not in {place.root}. Choose an output that all machines share.")
-    manifest = Manifest.of(plan.format, report, builder.info.features, figures)
+    manifest = Manifest.of(plan.format.for_options(report.options), report, builder.info.features, figures)
     with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:
         if builder.tokenizer is not None:
             write_tokenizer(builder.tokenizer, drafts / TOKENIZER)

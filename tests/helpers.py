@@ -118,7 +118,11 @@ def three_ways(name, **options):
 
 def sample(name, **options):
     """A format's sample, with an unlabelled split and fixed-width lists among them."""
-    own = {"hbert": {"name": "html", "max_seq_len": 32}, "sentiment": {"split_ratios": "0.8"}}.get(name, {})
+    own = {
+        "hbert": {"name": "html", "max_seq_len": 32},
+        "sentiment": {"split_ratios": "0.8"},
+        "chat": {"chat_template": SAMPLES / "template.jinja"},
+    }.get(name, {})
     tokenizer = {} if name in ("sentiment", "vectors") else {"tokenizer": SAMPLES / "tokenizer"}
     return padloom.load_dataset(name, data_dir=SAMPLES / name, **own | tokenizer | options)
 

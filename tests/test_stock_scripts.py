@@ -21,6 +21,10 @@ CALLS = {
         "tokenizer": "pieces.model",
         "vocab_size": 70,
     },
+    "corpus": {"data_dir": "samples/corpus", "tokenizer": "samples/tokenizer", "max_length": 20},
+    "chat": {"data_dir": "samples/chat", "tokenizer": "samples/tokenizer", "chat_template": "samples/template.jinja"},
+    "tags": {"data_dir": "samples/tags", "tokenizer": "samples/tokenizer"},
+    "seq2seq": {"data_dir": "samples/seq2seq", "tokenizer": "samples/tokenizer"},
     "vectors": {"data_dir": "samples/vectors"},
     "articles": {"data_dir": "samples/articles", "tokenizer": "samples/tokenizer", "max_length": 20},
 }

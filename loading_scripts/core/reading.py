@@ -89,7 +89,7 @@ class FileReading(ABC):
 
     @property
     def label_names(self) -> list[str] | None:
-        """If `label` is a vector, the name of each place. They are known after the survey."""
+        """The names of the labels, if their feature cannot hold them. They are known after the survey."""
         return None
 
     # The steps.

@@ -44,7 +44,9 @@ class Report:
     sources: list["Report"] = field(default_factory=list)
     """For rows of several loads, the report of each. This one then holds only what they share."""
     label_names: list[str] | None = None
-    """If `label` is a vector, the name of each place."""
+    """The name of each place in a vector of labels, or of each tag."""
+    mixture: dict[str, dict[str, float]] | None = None
+    """After `padloom.mix`, each source's `rows`, its `share` of the rows or tokens, and its `repeats`."""
 
     @classmethod
     def joined(cls, reports: Sequence["Report | None"]) -> "Report":
@@ -61,7 +63,13 @@ class Report:
 
     def __str__(self) -> str:
         if self.sources:
-            return "\n\n".join([*map(str, self.sources), *self.notes])
+            shares = [
+                printable(
+                    f"{name}: {part['rows']:,} rows, a share of {part['share']:.1%}, {part['repeats']:.2f} times over"
+                )
+                for name, part in (self.mixture or {}).items()
+            ]
+            return "\n".join([*map(str, self.sources), *shares, *self.notes])
         lines = [f"{self.format}({', '.join(f'{name}={value!r}' for name, value in self.options.items())})"]
         for name, split in self.splits.items():
             counts = ", ".join(f"{count:,} {what}" for what, count in split.counts.items()) or "streamed"

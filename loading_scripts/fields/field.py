@@ -23,7 +23,7 @@ class Field(ABC):
     most_records = 1 << 30
     """In a block that `encode` is given."""
     label_names: list[str] | None = None
-    """For a field that stores labels as a vector, the name of each place."""
+    """The names of its labels, if their feature cannot hold them."""
 
     @abstractmethod
     def keys(self, split: str) -> Sequence[str]:
@@ -35,6 +35,10 @@ class Field(ABC):
 
     @abstractmethod
     def encode(self, records: Records, counts: Counts) -> Rows: ...
+
+    def key_contents(self) -> object:
+        """What decides its columns, apart from the records, the options and the code."""
+        return None
 
     def wants_survey(self, split: str, *, streaming: bool) -> bool:
         return False

@@ -58,9 +58,9 @@ class LabelledTexts(RecordBuilder):
 
     def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
         if self.config.label_from or shard.partner:
-            return TwoFileReader(keys[0]) if shard.partner else TextFileReader(keys[0])
+            return TwoFileReader(keys[0]) if shard.partner else TextFileReader(keys[0], strips_line_break=True)
         may_be_text = self.config.text_key is None and keys[0] == "sentence"
-        options = replace(self.config.reader_options, other_key="text" if may_be_text else None)
+        options = replace(self.config.reader_options, other_keys=["text"] if may_be_text else [])
         try:
             reader = open_reader(shard.file, keys, options)
         except FormatError as error:

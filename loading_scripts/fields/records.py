@@ -20,6 +20,7 @@ from loading_scripts.fields.field import Field
 from loading_scripts.fields.hold_outs import Shares, lost_classes, parse_ratios
 from loading_scripts.fields.kept import KeptField
 from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig
+from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.discovery import SPLITS
 from loading_scripts.files.errors import listed, shown
@@ -75,6 +76,11 @@ class RecordConfig(TokenizingConfig):
 class RecordBuilder(TokenizingBuilder):
     """A script names its fields in `make_fields`. Readers, kept columns and hold-outs come with the base."""
 
+    def needed_encoder(self) -> Encoder:
+        if self.encoder is None:
+            raise ValueError(f"{self.format_name} stores token ids, so it needs tokenizer=.")
+        return self.encoder
+
     @abstractmethod
     def make_fields(self) -> list[Field]:
         """The main field, which every record has, and any others."""
@@ -88,7 +94,10 @@ class RecordBuilder(TokenizingBuilder):
         return [*own, KeptField(kept)] if kept else own
 
     def _info(self) -> DatasetInfo:
-        return DatasetInfo(features=Features(item for field in self.fields for item in field.features.items()))
+        features = {name: feature for field in self.fields for name, feature in field.features.items()}
+        if "part" in features:  # It belongs after `source`.
+            features["part"] = features.pop("part")
+        return DatasetInfo(features=Features(features))
 
     # Files and hold-outs.
 
@@ -119,7 +128,10 @@ class RecordBuilder(TokenizingBuilder):
 
     def key_contents(self) -> dict[str, object]:
         # Whether a split is a share of its file or has it to itself does not show in the list of files.
-        return super().key_contents() | {"shares": self.shares and self.shares.ranges}
+        return super().key_contents() | {
+            "shares": self.shares and self.shares.ranges,
+            "fields": [field.key_contents() for field in self.fields],
+        }
 
     def divide(self, shard: Shard, step: int) -> list[Shard]:
         return shard.cut(self.reader(self._as_given(shard)).cuts(shard.file, step))
@@ -183,7 +195,7 @@ class RecordBuilder(TokenizingBuilder):
         most = min(field.most_records for field in self.fields)
         for block in (part for whole in self.records(shards, self.fields) for part in _parts(whole, most)):
             for split, records in self.shared_out(block, list(counts), self.fields[0]):
-                counts[split].read += len(records)
+                counts[split].read += len(records) if records.piece is None else records.piece.is_first
                 if (table := self._table(records, counts[split])) is not None:
                     yield split, table
 
@@ -194,6 +206,8 @@ class RecordBuilder(TokenizingBuilder):
             yield splits[0], records
             return
         points = self.shares.points(main.identities(records))
+        if records.piece:  # All of a record goes where its first piece does.
+            points = records.piece.carried.setdefault("points", points)
         for split in splits:
             if len(indices := self.shares.within(points, split)):
                 yield split, records.take(indices)

@@ -14,6 +14,7 @@ from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.records import RecordConfig
 from loading_scripts.fields.tokenizing import count_unknown
 from loading_scripts.fields.tokens.encoder import AUTO, Encoder
+from loading_scripts.fields.tokens.frames import Encoded
 from loading_scripts.fields.tokens.long_texts import TooLong
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
@@ -89,14 +90,8 @@ class TextField(Field):
         texts = self.texts(records)
         columns = dict(zip(self.features, texts, strict=False))
         if self.encoder:
-            try:
-                encoded = self.encoder.encode(*self.cleaned(records, texts), max_length=self.config.max_length)
-            except TooLong as problem:
-                raise FormatError(f"{records.place(problem.index)}: {problem}") from None
-            counts.losses["truncated"] += encoded.truncated
-            added = len(records) * self.encoder.tokenizer.num_special_tokens_to_add(pair=bool(self.pair_key))
-            count_unknown(counts, self.encoder.tokenizer, encoded.input_ids.values.to_numpy(), added)
-            columns |= {"input_ids": encoded.input_ids, "token_type_ids": encoded.token_type_ids}
+            found = encoded(self.encoder, self.cleaned(records, texts), self.config.max_length, records, counts)
+            columns |= {"input_ids": found.input_ids, "token_type_ids": found.token_type_ids}
         return Rows(columns)
 
     def _first(self, records: Records) -> pa.StringArray:
@@ -111,3 +106,22 @@ class TextField(Field):
                 text = texts[index].as_py()
                 raise TypeError(f"process_fn must return a string, but gave {shown(result)} for {shown(text)}.")
         return pa.array(results, pa.string())
+
+
+def encoded(
+    encoder: Encoder,
+    texts: list[pa.StringArray],
+    max_length: Any,
+    records: Records,
+    counts: Counts,
+    loss: str = "truncated",
+) -> Encoded:
+    """The ids of a text or a pair for each record. Those that are cut count as `loss`."""
+    try:
+        found = encoder.encode(*texts, max_length=max_length)
+    except TooLong as problem:
+        raise FormatError(f"{records.place(problem.index)}: {problem}") from None
+    counts.losses[loss] += found.truncated
+    added = len(records) * encoder.tokenizer.num_special_tokens_to_add(pair=len(texts) > 1)
+    count_unknown(counts, encoder.tokenizer, found.input_ids.values.to_numpy(), added)
+    return found

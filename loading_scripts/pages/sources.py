@@ -1,14 +1,12 @@
 """Reads raw pages: one from each HTML file, or one from each record with an `html` column."""
 
-import posixpath
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from loading_scripts.core.counts import Counts
 from loading_scripts.files.data_files import DataFile, Place, Shard
-from loading_scripts.files.errors import FormatError, listed, printable, shown
+from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
 from loading_scripts.files.readers import Reader, ReaderOptions, open_reader
 from loading_scripts.pages.decoding import BadPage, decode_page
@@ -16,20 +14,6 @@ from loading_scripts.pages.outline import Outline, outline_of
 
 PAGE_SUFFIXES = (".html", ".htm")
 KEYS = ("html", "id")
-
-
-def source_names(files: Iterable[DataFile]) -> dict[DataFile, str]:
-    """Each file's name. Files that share one keep as much of their paths as tells them apart."""
-    namesakes = defaultdict(list)
-    for file in dict.fromkeys(files):
-        namesakes[posixpath.basename(file.name)].append(file)
-    names = {}
-    for name, group in namesakes.items():
-        paths = [posixpath.join("/", file.path.rpartition("://")[2].partition("?")[0]) for file in group]
-        root = posixpath.commonpath(map(posixpath.dirname, paths))
-        for file, path in zip(group, paths, strict=True):
-            names[file] = name if len(group) == 1 else printable(posixpath.relpath(path, root))
-    return names
 
 
 def record_reader(file: DataFile) -> Reader | None:

@@ -63,7 +63,7 @@ class Lanes(IterableDataset):
         if has_token_labels(dataset) or "position_ids" in dataset.features:
             raise ValueError(
                 "Lanes joins documents and makes every token a target, so it cannot keep these rows' own labels or "
-                "position_ids. Use ArticleCollator on the rows, or remove those columns."
+                "position_ids. Use CausalCollator on the rows, or remove those columns."
             )
         check_choice("persist_state", persist_state, (0, 1, -1))
         world_size = jobs.world_size() if world_size is None else world_size

@@ -24,7 +24,7 @@ WINDOW_ROWS = 1 << 14
 
 
 def pack(dataset: Any, max_length: int) -> Any:
-    """Fill rows of up to `max_length` tokens with whole examples, best fit, for a packed `ArticleCollator`.
+    """Fill rows of up to `max_length` tokens with whole examples, best fit, for a packed `CausalCollator`.
 
     `dataset` is a dataset, a stream, or a dict of either, with `input_ids`. The result has those, `position_ids`,
     which start from 0 in each example, and any `labels` for the tokens. No token is lost: a longer example is an error.
@@ -82,7 +82,7 @@ def _pack_window(table: pa.Table, max_length: int) -> pa.Table:
     if (longest := lengths.max(initial=0)) > max_length:
         raise ValueError(
             f"An example has {longest} tokens, more than max_length={max_length}, and pack never cuts one. "
-            "Raise max_length, or load the data with a shorter one."
+            "Raise max_length, or load the data with a shorter one. The corpus format divides documents into rows."
         )
     by_length = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
     rows = np.array(best_fit(lengths[by_length].tolist(), max_length), np.int64)

@@ -49,7 +49,7 @@ def _classes(trial: Trial) -> list[str]:
     features = getattr(trial.dataset, "features", None) or {}
     found = (getattr(features[name], "feature", features[name]) for name in LABEL_COLUMNS if name in features)
     report = Provenance.of(trial.dataset).report
-    places = report.label_names if report and "label" in features else None
+    places = report.label_names if report and features.keys() & {"label", "labels"} else None
     return next((feature.names for feature in found if isinstance(feature, ClassLabel)), places or [])
 
 
@@ -69,7 +69,7 @@ def visible_targets(trial: Trial) -> Iterator[Problem]:
             "targets not masked",
             f"{type(trial.model).__name__} is a masked model, but the batches of {trial.name} show it their targets, "
             "so it would only learn to copy them.",
-            "Use a collator that masks, such as DataCollatorForLanguageModeling(tokenizer), or a causal model.",
+            "Use a collator that masks, such as MaskedCollator(tokenizer), or a causal model.",
         )
 
 

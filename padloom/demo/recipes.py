@@ -7,11 +7,21 @@ from typing import Any, NamedTuple
 
 from datasets import Dataset
 from torch import nn
-from transformers import BertConfig, BertForSequenceClassification, GPT2Config, GPT2LMHeadModel
+from transformers import (
+    BertConfig,
+    BertForMaskedLM,
+    BertForSequenceClassification,
+    BertForTokenClassification,
+    GPT2Config,
+    GPT2LMHeadModel,
+    T5Config,
+    T5ForConditionalGeneration,
+)
 
 import padloom
-from collators import ArticleCollator, HBertCollator, LeftToRightCollator, SentenceCollator, VectorCollator
+from collators import HBertCollator, LeftToRightCollator, VectorCollator
 from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
+from padloom.batching.collating import collator_for
 from padloom.demo import SAMPLES
 from padloom.demo.layered_model import LayeredModel
 from padloom.demo.recurrent_models import StatefulModel, VectorModel
@@ -41,14 +51,12 @@ def pages(dataset: Dataset, spec: TokenizerSpec) -> Setup:
     return Setup(LayeredModel(len(tokenizer), max_length=max(length, 512)), collator, replace(collator, seed=0))
 
 
-def sentences(dataset: Dataset, spec: TokenizerSpec) -> Setup:
-    if "label" not in dataset.features:
-        raise ValueError("The demo needs labels to train on. Name their column with --option label_key=NAME.")
-    collator = SentenceCollator(padloom.tokenizer_of(dataset))
-    config = BertConfig(
-        vocab_size=len(collator.tokenizer),
-        pad_token_id=collator.pad_id,
-        max_position_embeddings=max(map(len, dataset["input_ids"])),
+def small_bert(dataset: Dataset, **options: Any) -> BertConfig:
+    tokenizer = padloom.tokenizer_of(dataset)
+    return BertConfig(
+        vocab_size=len(tokenizer),
+        pad_token_id=tokenizer.pad_token_id,
+        max_position_embeddings=max(map(len, dataset["input_ids"])) + 16,
         hidden_size=384,
         intermediate_size=256,
         num_hidden_layers=2,
@@ -56,9 +64,49 @@ def sentences(dataset: Dataset, spec: TokenizerSpec) -> Setup:
         initializer_range=0.05,
         hidden_dropout_prob=0,
         attention_probs_dropout_prob=0,
-        **padloom.label_options(dataset),
+        **options,
     )
-    return Setup(padloom.unpad(BertForSequenceClassification(config)), collator)
+
+
+def small_gpt(dataset: Dataset) -> GPT2LMHeadModel:
+    sizes: dict[str, Any] = {"n_embd": 128, "n_layer": 1, "n_head": 4, "bos_token_id": None, "eos_token_id": None}
+    positions = max(padloom.report(dataset).options["max_length"] or 4096, 16)
+    return GPT2LMHeadModel(GPT2Config(vocab_size=len(padloom.tokenizer_of(dataset)), n_positions=positions, **sizes))
+
+
+def sentences(dataset: Dataset, spec: TokenizerSpec) -> Setup:
+    if "label" not in dataset.features:
+        raise ValueError("The demo needs labels to train on. Name their column with --option label_key=NAME.")
+    model = BertForSequenceClassification(small_bert(dataset, **padloom.label_options(dataset)))
+    return Setup(padloom.unpad(model), collator_for(dataset))
+
+
+def language(dataset: Dataset, spec: TokenizerSpec) -> Setup:
+    is_masked = padloom.report(dataset).options.get("objective") == "masked"
+    model = BertForMaskedLM(small_bert(dataset)) if is_masked else small_gpt(dataset)
+    return Setup(padloom.unpad(model), collator_for(dataset), collator_for(dataset, repeatable=True))
+
+
+def tags(dataset: Dataset, spec: TokenizerSpec) -> Setup:
+    model = BertForTokenClassification(small_bert(dataset, **padloom.label_options(dataset)))
+    return Setup(padloom.unpad(model), collator_for(dataset))
+
+
+def pairs(dataset: Dataset, spec: TokenizerSpec) -> Setup:
+    collator = collator_for(dataset)
+    sizes: dict[str, Any] = {
+        "d_model": 128,
+        "d_kv": 32,
+        "d_ff": 256,
+        "num_layers": 1,
+        "num_heads": 4,
+        "dropout_rate": 0.0,
+    }
+    ids: dict[str, Any] = {"pad_token_id": collator.pad_id, "decoder_start_token_id": collator.pad_id}
+    return Setup(
+        padloom.unpad(T5ForConditionalGeneration(T5Config(vocab_size=len(collator.tokenizer), **sizes, **ids))),
+        collator,
+    )
 
 
 def lanes(dataset: Dataset, spec: TokenizerSpec) -> Setup:
@@ -75,10 +123,8 @@ def vectors(dataset: Dataset, spec: TokenizerSpec) -> Setup:
 
 
 def articles(dataset: Dataset, spec: TokenizerSpec) -> Setup:
-    tokenizer, length = padloom.tokenizer_of(dataset), padloom.report(dataset).options["max_length"]
-    sizes: dict[str, Any] = {"n_positions": length, "n_embd": 128, "n_layer": 1, "n_head": 4}
-    model = GPT2LMHeadModel(GPT2Config(vocab_size=len(tokenizer), bos_token_id=None, eos_token_id=None, **sizes))
-    return Setup(model, ArticleCollator(tokenizer, packed=True, model=model), rows=padloom.pack(dataset, length))
+    rows, model = padloom.pack(dataset, padloom.report(dataset).options["max_length"]), small_gpt(dataset)
+    return Setup(model, collator_for(rows, model=model), rows=rows)
 
 
 HBERT = Recipe(pages, SAMPLES / "hbert", {"max_seq_len": 32, "max_leaves": 8})
@@ -86,3 +132,7 @@ SENTENCE = Recipe(sentences, SAMPLES / "sentence", {})
 SENTIMENT = Recipe(lanes, SAMPLES / "sentiment", {"split_ratios": "0.9", "process_fn": "process_tweet"}, "bytes")
 VECTORS = Recipe(vectors, SAMPLES / "vectors", {}, tokenizer=None)
 ARTICLES = Recipe(articles, SAMPLES / "articles", {"max_length": 64})
+CORPUS = Recipe(language, SAMPLES / "corpus", {"document": "paragraph"})
+CHAT = Recipe(language, SAMPLES / "chat", {"chat_template": SAMPLES / "template.jinja"})
+TAGS = Recipe(tags, SAMPLES / "tags", {})
+SEQ2SEQ = Recipe(pairs, SAMPLES / "seq2seq", {})

@@ -24,7 +24,7 @@ def _following(join: Callable[..., Any]) -> Callable[..., Any]:
             return joined
         provenance = Provenance.joined(map(Provenance.of, parts))
         names = {tuple(b.report.label_names) for b in provenance.builds if b.report and b.report.label_names}
-        if len(names) > 1 and "label" in (joined.column_names or ["label"]):
+        if len(names) > 1 and {"label", "labels"}.intersection(joined.column_names or ["label"]):
             raise ValueError(
                 "These datasets have other labels in the same places. Load each with the same label_names=."
             )

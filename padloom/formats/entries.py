@@ -1,6 +1,7 @@
 """The formats that come with padloom. Their parts are named, so that listing them imports no heavy library."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ VECTORS = Format(
     ids=None,
     lengths={"encoder_input_ids": "steps"},
     show="padloom.formats.showing:vectors",
+    answers=None,
     demo="padloom.demo.recipes:VECTORS",
 )
 ARTICLES = Format(
@@ -63,9 +65,50 @@ ARTICLES = Format(
     text=("paragraph",),
     labels="topic",
     lengths={"input_ids": "tokens", "paragraph": "sentences"},
+    answers=None,
     demo="padloom.demo.recipes:ARTICLES",
 )
-OWN = (HBERT, SENTENCE, SENTIMENT, VECTORS, ARTICLES)
+
+
+class Documents(Format):
+    def for_options(self, options: Mapping[str, Any]) -> Format:
+        return replace(self, collator="collators:MaskedCollator") if options.get("objective") == "masked" else self
+
+    def collator_options(self, options: Mapping[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
+        return {"seed": 0} if repeatable and options.get("objective") == "masked" else {}
+
+
+CORPUS = Documents(
+    "corpus",
+    "loading_scripts.corpus:Corpus",
+    "collators:CausalCollator",
+    source="source",
+    answers=None,
+    demo="padloom.demo.recipes:CORPUS",
+)
+CHAT = Format(
+    "chat", "loading_scripts.chat:Chat", "collators:CausalCollator", answers=None, demo="padloom.demo.recipes:CHAT"
+)
+TAGS = Format(
+    "tags",
+    "loading_scripts.tags:Tags",
+    "collators:TagCollator",
+    text=("words",),
+    labels="labels",
+    source="source",
+    show="padloom.formats.showing:tagged",
+    answers="padloom.predicting.tags:TagAnswers",
+    demo="padloom.demo.recipes:TAGS",
+)
+SEQ2SEQ = Format(
+    "seq2seq",
+    "loading_scripts.seq2seq:Seq2Seq",
+    "collators:Seq2SeqCollator",
+    show="padloom.formats.showing:text_and_target",
+    answers=None,
+    demo="padloom.demo.recipes:SEQ2SEQ",
+)
+OWN = (SENTENCE, CORPUS, CHAT, TAGS, SEQ2SEQ, HBERT, SENTIMENT, VECTORS, ARTICLES)
 
 
 class Packed(Format):
@@ -73,5 +116,5 @@ class Packed(Format):
         return {"packed": True}
 
 
-PACKED = Packed("packed", None, "collators:ArticleCollator")
+PACKED = Packed("packed", None, "collators:CausalCollator", answers=None)
 """The rows of `padloom.pack`, whatever format they had. No file is loaded as this."""

@@ -28,7 +28,7 @@ class Format:
         source: The column that names each row's record, for a format that numbers a record's rows in `part`.
         lengths: Columns with the units of their lengths. The first that a dataset has gives a row's length.
         show: Draws one row of a batch for `inspect`, as `padloom.formats.showing.text` does.
-        answers: Turns outputs into `predictions`, as `padloom.predicting.answers.Answers` does.
+        answers: Turns outputs into `predictions`, as `padloom.predicting.answers.Answers` does, or is `None`.
         demo: A `padloom.demo.recipes.Recipe`, if `padloom demo` is to run the format.
     """
 
@@ -49,6 +49,10 @@ class Format:
         """The `builder`, `collator`, `show`, `answers` or `demo`, imported."""
         value = getattr(self, name)
         return resolve_name(value) if isinstance(value, str) else value
+
+    def for_options(self, options: Mapping[str, Any]) -> "Format":
+        """The format as it is for rows that were loaded with `options`, which may call for another collator."""
+        return self
 
     def make_builder(self, config_name: str | None, **options: Any) -> Any:
         return self.part("builder")(config_name=config_name, format_name=self.name, **options)

@@ -65,7 +65,7 @@ def format_of(dataset: Any) -> Format:
     provenance = Provenance.of(dataset)
     name = provenance.report.format if provenance.report else None
     if found := PACKED if provenance.packed else find_format(name):
-        return found
+        return found.for_options(options_of(dataset))
     guessed = guess_format(dataset.features or dict.fromkeys(next(iter(dataset))))
     # Rows of a script that no `Format` describes get no collator, as ours would drop what it doesn't know.
     return replace(guessed, name=name, collator=None) if name else guessed

@@ -3,9 +3,10 @@
 Each function takes the row's arrays, the tokenizer, and the names of the dataset's labels, if it has any.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from collators.base import IGNORE
 from loading_scripts.fields.tokens.tokenizers import Tokenizer
 from loading_scripts.pages.rows import FIRST_SLOT
 
-MOST_TOKENS = 64
+MOST_TOKENS, MOST_WORDS = 160, 40
+RUN_START, RUN_END = 40, 12
 
 
 @dataclass
@@ -48,18 +50,53 @@ def _label(label: np.ndarray, names: list[str]) -> str:
     return names[label] if isinstance(label, np.integer) and 0 <= label < len(names) else str(label)
 
 
+def tagged(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
+    """Each word, and then its tag."""
+    ids, real = row["input_ids"], row["attention_mask"]
+    firsts, pieces = np.flatnonzero(row.get("labels", ids[:0]) != IGNORE)[:MOST_WORDS].tolist(), []
+    for start, end in pairwise([0, *firsts, len(ids)]):
+        word = tokens(ids[start:end], np.full(end - start, IGNORE), real[start:end], tokenizer)
+        tag = [Piece(_label(row["labels"][start], names), "target")] if start in firsts and end > start else []
+        pieces += [*word[:1], *tag, *word[1:]]
+    yield Line(0, pieces)
+
+
+def text_and_target(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
+    yield Line(0, tokens(row["input_ids"], np.full(len(row["input_ids"]), IGNORE), row["attention_mask"], tokenizer))
+    if (labels := row.get("labels")) is not None:
+        yield Line(1, tokens(labels, labels, labels != IGNORE, tokenizer))
+
+
 def tokens(ids: np.ndarray, labels: np.ndarray, real: np.ndarray, tokenizer: Tokenizer) -> list[Piece]:
+    """A long run of one role is shown by its start and its end."""
     roles = np.select([real == 0, labels == IGNORE, labels == ids], ["padding", "input", "target"], "masked")
-    pieces, left = [], MOST_TOKENS
+    pieces, left, unshown = [], MOST_TOKENS, 0
     for role, run in groupby(range(len(ids)), roles.tolist().__getitem__):
-        places = list(run)
+        shown = (labels if role == "masked" else ids)[list(run)].tolist()
         if role == "padding":
-            pieces.append(Piece(f"{len(places)} of padding", role))
-        elif left > 0:
-            text = tokenizer.decode((labels if role == "masked" else ids)[places[:left]].tolist())
-            pieces.append(Piece(text, role))
-            if (left := left - len(places)) <= 0 and (more := int(np.count_nonzero(real)) - MOST_TOKENS):
-                pieces.append(Piece(f"and {more} more tokens", "note"))
+            pieces.append(Piece(f"{len(shown)} of padding", role))
+        elif left <= 0:
+            unshown += len(shown)
+        elif len(shown) > RUN_START + 2 * RUN_END:
+            gap = Piece(f"[{len(shown) - RUN_START - RUN_END} more tokens]", "note")
+            pieces += [*_decoded(shown[:RUN_START], role, tokenizer), gap, *_decoded(shown[-RUN_END:], role, tokenizer)]
+        else:
+            pieces += _decoded(shown, role, tokenizer)
+        left -= min(len(shown), RUN_START + RUN_END) * (role != "padding")
+    return pieces + [Piece(f"[{unshown} more tokens]", "note")] * bool(unshown)
+
+
+def _decoded(ids: list[int], role: str, tokenizer: Tokenizer) -> list[Piece]:
+    """Text that only spells a special token is followed by a note that says so."""
+    special = {index: token.content for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+    runs = [(is_special, tokenizer.decode(list(run))) for is_special, run in groupby(ids, special.__contains__)]
+    spelled = re.compile(f"({'|'.join(map(re.escape, special.values())) or '(?!)'})")
+    if not any(spelled.search(text) for is_special, text in runs if not is_special):
+        return [Piece(tokenizer.decode(ids), role)]
+    pieces = []
+    for is_special, text in runs:
+        for odd, part in enumerate([text] if is_special else spelled.split(text)):
+            pieces += [Piece(part, role)] * bool(part) + [Piece("[as text]", "note")] * (odd % 2)
     return pieces
 
 

@@ -87,7 +87,9 @@ def _label_counts(
     if pa.types.is_nested(values.type):
         return {}, []
     feature = getattr(feature, "feature", feature)
-    if places and len(values) == len(places) * (len(labels) - labels.null_count) and np.isin(values, (0, 1)).all():
+    if places and pa.types.is_integer(values.type):  # Tags, with -100 for the tokens that have none.
+        values, feature = values.filter(pc.greater_equal(values, 0)), ClassLabel(names=places)
+    elif places and len(values) == len(places) * (len(labels) - labels.null_count) and np.isin(values, (0, 1)).all():
         numbers = np.count_nonzero(values.to_numpy().reshape(-1, len(places)), axis=0).tolist()
         return dict((+Counter(dict(zip(places, numbers, strict=True)))).most_common()), []
     if pa.types.is_floating(values.type):

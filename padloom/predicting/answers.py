@@ -5,13 +5,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from datasets import Dataset
 
 from loading_scripts.core.arrays import lists
 from padloom.formats.format import Format
 
-FOR_THE_MODEL = ("input_ids", "token_type_ids", "attention_mask", "label", "labels")
+FOR_THE_MODEL = ("input_ids", "token_type_ids", "attention_mask", "label", "labels", "part")
+
+
+def record_starts(rows: pa.Table) -> np.ndarray:
+    """The first of each record's rows, which must follow each other."""
+    parts = rows["part"].to_numpy()
+    follows = (parts[1:] == parts[:-1] + 1) & np.asarray(pc.equal(rows["source"][1:], rows["source"][:-1]))
+    if parts[0] or not (follows | (parts[1:] == 0)).all():
+        raise ValueError("The rows of a record are apart, or some are missing. Predict on the split as it was loaded.")
+    return np.flatnonzero(parts == 0)
 
 
 @dataclass

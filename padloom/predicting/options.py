@@ -32,6 +32,9 @@ def _names_and_problem(split: Any, column: Any) -> tuple[list[str], str]:
     feature = split.features[column]
     if isinstance(item := getattr(feature, "feature", feature), ClassLabel):
         return item.names, "single_label_classification"
+    report = Provenance.of(split).report
+    if report and report.label_names and getattr(item, "dtype", "").startswith("int"):
+        return report.label_names, "single_label_classification"
     if not getattr(item, "dtype", "").startswith("float"):
         raise ValueError(f"{column} holds neither classes nor floats. Call class_encode_column, or cast_column.")
     if item is feature:
@@ -43,6 +46,5 @@ def _names_and_problem(split: Any, column: Any) -> tuple[list[str], str]:
         is_binary = is_binary and bool(np.isin(values, (0, 1)).all())
         if not is_binary or not hasattr(split, "num_rows"):  # A stream is judged by its start.
             break
-    report = Provenance.of(split).report
     names = report.label_names if report and len(report.label_names or ()) == width else None
     return names or list(map(str, range(width))), "multi_label_classification" if is_binary else "regression"

@@ -18,12 +18,14 @@ def predictions(trainer: Any, split: Dataset) -> "Predictions":
     """One row for each record of a cached split, in its order: the text, the kept columns, `prediction` and `score`.
 
     A class comes as its name, with its probability. Multi-label gives a list of the names that are likelier than not,
-    with theirs. A regression gives the number, and no score. With several processes, call it on each, and each gets
-    all rows.
+    with theirs. A regression gives the number, and no score, and `tags` a list with a tag for each word.
+    With several processes, call it on each, and each gets all rows.
     """
     if not isinstance(split, Dataset) or not len(split):
         raise ValueError('predictions takes one cached split that has rows, such as ds["test"].')
     format, config = format_of(split), getattr(trainer.model, "config", None)
+    if format.answers is None:
+        raise ValueError(f"predictions names classes, tags and numbers, which {format.name} rows do not have.")
     answers = format.part("answers")(split, format, *_names_and_problem(config, trainer.train_dataset, split))
     trainer = copy.copy(trainer)
     trainer.args = copy.copy(trainer.args)

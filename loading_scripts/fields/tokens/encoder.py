@@ -19,9 +19,14 @@ from tokenizers.models import Unigram
 from loading_scripts.core.arrays import flat, lists
 from loading_scripts.fields.tokens.byte_tokenizer import encode_bytes, is_byte_tokenizer
 from loading_scripts.fields.tokens.engines import Encode, Engine, Flat, in_calls
-from loading_scripts.fields.tokens.frames import Encoded, Frame, Part
+from loading_scripts.fields.tokens.frames import Encoded, Frame
 from loading_scripts.fields.tokens.long_texts import shortened
-from loading_scripts.fields.tokens.private_api import is_only_its_backend, private_copy, switch_to_targets
+from loading_scripts.fields.tokens.private_api import (
+    has_target_mode,
+    is_only_its_backend,
+    private_copy,
+    switch_to_targets,
+)
 from loading_scripts.fields.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
 from loading_scripts.fields.tokens.words import Words
 
@@ -61,6 +66,9 @@ class Encoder:
     @cached_property
     def words(self) -> Words:
         return Words(self.tokenizer)
+
+    def for_its_targets(self) -> "Encoder":
+        return Encoder(self.tokenizer, for_targets=True) if has_target_mode(self.tokenizer) else self
 
     def digest(self) -> str:
         """A digest of the tokenizer's contents, whatever its name or folder."""
@@ -129,8 +137,13 @@ class Encoder:
             self.bare(text)[0].tolist(),
         )
         at = next(at for at in range(len(whole) + 1) if whole[at : at + len(bare)] == bare)
-        specials = [Part(None, token, 0) for token in whole]
-        return Frame([*specials[:at], Part(0, 0, 0), *specials[at + len(bare) :]])
+        return Frame.around(whole[:at], whole[at + len(bare) :])
+
+    @cached_property
+    def needs_space(self) -> bool:
+        """Whether a word has other ids after a space than at the start of a text."""
+        ids, (alone, both) = self.bare(pa.array(["a", "a a"]))
+        return ids[-both:].tolist() != ids[:alone].tolist() * 2
 
     @cached_property
     def _pair_frame(self) -> Frame:

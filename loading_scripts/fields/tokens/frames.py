@@ -42,6 +42,10 @@ class Frame:
         tokens = zip(found.ids, found.type_ids, strict=True)
         return cls([Part(token - first if token >= first else None, token, kind) for token, kind in tokens])
 
+    @classmethod
+    def around(cls, before: Sequence[int], after: Sequence[int]) -> "Frame":
+        return cls([*(Part(None, token, 0) for token in before), Part(0, 0, 0), *(Part(None, t, 0) for t in after)])
+
     @property
     def added(self) -> int:
         return sum(part.text is None for part in self.parts)

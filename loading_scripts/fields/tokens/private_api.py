@@ -23,7 +23,10 @@ def set_backend(tokenizer: Any, backend: Any) -> None:
     tokenizer._tokenizer = backend
 
 
+def has_target_mode(tokenizer: Any) -> bool:
+    """Whether `text_target` can give other ids, as a translator's tokenizer adds the code of the target language."""
+    return hasattr(tokenizer, "_switch_to_target_mode")
+
+
 def switch_to_targets(tokenizer: Any) -> None:
-    """As a call with `text_target` does. A translator's tokenizer then adds the code of the target language."""
-    if hasattr(tokenizer, "_switch_to_target_mode"):
-        tokenizer._switch_to_target_mode()
+    tokenizer._switch_to_target_mode()

@@ -46,6 +46,13 @@ def is_sentencepiece_path(spec: TokenizerSpec) -> bool:
     return isinstance(spec, str | os.PathLike) and os.fspath(spec).endswith(".model") and not os.path.isdir(spec)
 
 
+def template_text(template: str | os.PathLike[str]) -> str:
+    """A chat template that is given as its text, or as the path of its file."""
+    return (
+        os.fspath(template) if "{" in os.fspath(template) else Path(template).expanduser().read_text(encoding="utf-8")
+    )
+
+
 def save_exactly(tokenizer: Tokenizer, folder: str | Path) -> None:
     """`save_pretrained`, and the settings that it forgets when they were set as attributes."""
     saved = copy.copy(tokenizer)

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from loading_scripts.files.data_files import DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
@@ -26,11 +27,11 @@ class ReaderOptions:
     sheet: str | None = None
     key_option: str | None = "text_key"
     """The option that names the first key, for messages."""
-    other_key: str | None = None
+    other_keys: Sequence[str] = ()
     """What a file may have in place of the first key."""
 
     def main_keys(self, keys: Sequence[str]) -> list[str]:
-        return [keys[0], self.other_key] if self.other_key else [keys[0]]
+        return [keys[0], *self.other_keys]
 
 
 @dataclass
@@ -47,6 +48,13 @@ class Signs:
     """The labels come as lists, but mean one class each unless some record has several."""
     swallowed: dict[int, dict[str, list[str]]] = field(default_factory=dict)
     """For each record whose lines would all be rows but for its quotes: its line, and those rows' columns."""
+
+
+class Piece(NamedTuple):
+    is_first: bool
+    is_last: bool
+    carried: dict[str, Any]
+    """All pieces of a record share this, so that a field can hand on what it has not used yet."""
 
 
 @dataclass
@@ -67,6 +75,8 @@ class Records:
     signs: Signs = field(default_factory=Signs)
     files: Sequence[DataFile] = ()
     """If each record is a whole file: the files, of which `numbers` are then the indices."""
+    piece: "Piece | None" = None
+    """It is set if the block is one piece of a record that is too long to hold in memory."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -96,6 +106,20 @@ class Records:
                 f"{self.place(index)}: {shown(key)} is {found}. Write it as a string, or remove the record."
             )
         return self.to_arrow(key, values, pa.string())
+
+    def lists(self, key: str, option: str, item_type: pa.DataType) -> pa.ListArray:
+        """A column in which every record must hold a list, with no null in it."""
+        if key not in self.columns:
+            raise missing_column(self.place(0), key, option, self.names)
+        column = self.columns[key]
+        if isinstance(column, list) or getattr(column.type, "value_type", None) != item_type or column.null_count:
+            values = self.values(key)
+            for index in (index for index, value in enumerate(values) if not isinstance(value, list)):
+                raise FormatError(f"{self.place(index)}: {shown(key)} is {shown(values[index])}, not a list. Fix it.")
+            column = self.to_arrow(key, values, pa.list_(item_type))
+        for index in pc.list_parent_indices(column).filter(column.flatten().is_null()).to_pylist():
+            raise FormatError(f"{self.place(index)}: {shown(key)} holds a null. Fix the record.")
+        return column.cast(pa.list_(item_type))
 
     def to_arrow(self, key: str, values: list[Any], arrow_type: pa.DataType) -> pa.Array:
         """A value for each record as Arrow, or an error that names the record whose value Arrow cannot hold."""

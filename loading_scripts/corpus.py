@@ -1,0 +1,87 @@
+"""`corpus`: plain documents, for causal and masked language models. See docs/corpus.md."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from loading_scripts.core.config import check_choice, option, whole_number
+from loading_scripts.fields.documents import DocumentField
+from loading_scripts.fields.field import Field
+from loading_scripts.fields.records import RecordBuilder
+from loading_scripts.fields.sources import SourceField
+from loading_scripts.fields.text import TextConfig
+from loading_scripts.fields.tokens.encoder import AUTO, row_limit
+from loading_scripts.files.data_files import DataFile, Shard
+from loading_scripts.files.discovery import SPLIT_WORDS, Finder
+from loading_scripts.files.errors import FormatError
+from loading_scripts.files.readers import READERS, Reader
+from loading_scripts.files.readers.lines import LineReader
+from loading_scripts.files.readers.whole_files import ParagraphReader, TextFileReader
+
+ABOUT_THE_DATA = re.compile(r"((?i:readme)|LICEN[SC]E)\..*")
+
+
+@dataclass
+class CorpusConfig(TextConfig):
+    """Options of the `corpus` format."""
+
+    max_length: int | str = option(
+        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 1,024 at most. A long document goes on."
+    )
+    document: str = option("file", 'What one document of a text file is: the `"file"`, a `"paragraph"` or a `"line"`.')
+    objective: str | None = option(None, '`"causal"` or `"masked"`. By default the tokenizer decides.')
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("document", self.document, ("file", "paragraph", "line"))
+        check_choice("objective", self.objective, (None, "causal", "masked"))
+
+
+class Corpus(RecordBuilder):
+    """Documents in text files, or in records with a `text`."""
+
+    BUILDER_CONFIG_CLASS = CorpusConfig
+    TITLED = (".txt", ".md")
+
+    def make_fields(self) -> list[Field]:
+        config, encoder = self.config, self.needed_encoder()
+        is_masked = encoder.tokenizer.mask_token_id is not None and all(encoder.frame.sides)
+        config.objective = config.objective or ("masked" if is_masked else "causal")
+        config.max_length = whole_number(
+            "max_length", row_limit(config.max_length, encoder, 1024), encoder.frame.added + 1
+        )
+        return [DocumentField(config, encoder), SourceField(self)]
+
+    @property
+    def suffixes(self) -> Sequence[str]:
+        return (*READERS, ".md")
+
+    @cached_property
+    def finder(self) -> Finder:
+        return replace(super().finder, ignores=_is_about_the_data)
+
+    def find_files(self) -> dict[str, list[DataFile]]:
+        found = super().find_files()
+        stems = ((posixpath.basename(file.name).partition(".")[0].lower(), file) for file in found.get("train", ()))
+        named = {SPLIT_WORDS[stem]: file.name for stem, file in stems if stem in SPLIT_WORDS}
+        if "train" in named and len(named) > 1 and not isinstance(self.data_files, dict):
+            raise FormatError(
+                f"{' and '.join(named.values())} look like splits, but a document's name gives none, so all would be "
+                'in train. Name the files of each split, as in data_files={"train": ..., "test": ...}.'
+            )
+        return found
+
+    def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
+        document, suffix = self.config.document, shard.file.suffix
+        if suffix in self.TITLED or (suffix not in READERS and not shard.file.start().startswith((b'{"', b"PAR1"))):
+            whole = TextFileReader(keys[0], in_pieces=not self.config.process_fn)
+            return {"file": whole, "paragraph": ParagraphReader(keys[0]), "line": LineReader(keys[:1], 0)}[document]
+        if document != "file":
+            raise ValueError(f"document={document!r} divides text files, but {shard.file.name} holds records.")
+        return super().open_reader(shard, keys)
+
+
+def _is_about_the_data(file: DataFile) -> bool:
+    return bool(ABOUT_THE_DATA.fullmatch(posixpath.basename(file.name)))

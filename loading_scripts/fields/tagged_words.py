@@ -1,0 +1,107 @@
+"""Words with a tag each. A word's first token carries its tag."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import Sequence, Value
+
+from loading_scripts.core.arrays import lists, runs, starts
+from loading_scripts.core.counts import Counts
+from loading_scripts.fields.field import Field, Rows
+from loading_scripts.fields.labels.tag_set import NO_TAG, TagSet
+from loading_scripts.fields.tokenizing import count_unknown
+from loading_scripts.fields.tokens.encoder import Encoder
+from loading_scripts.fields.tokens.engines import Flat
+from loading_scripts.fields.tokens.frames import Frame
+from loading_scripts.files.readers import Records
+
+
+def word_tokens(encoder: Encoder, words: pa.StringArray) -> Flat:
+    """Each word's ids, as after a space. One that gives none gets the unknown token."""
+    distinct, tokenizer = words.dictionary_encode(), encoder.tokenizer
+    # A byte-level tokenizer has the space as a part of the word. Others add their own mark.
+    spelled = pc.binary_join_element_wise(" " * encoder.needs_space, distinct.dictionary, "")
+    ids, lengths = encoder.bare(spelled)
+    if (empty := np.flatnonzero(lengths == 0)).size:
+        stand_in = tokenizer.pad_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
+        ids, lengths = np.insert(ids, starts(lengths)[empty], stand_in), np.maximum(lengths, 1)
+    numbers = distinct.indices.to_numpy()
+    return ids[runs(starts(lengths)[numbers], lengths[numbers])], lengths[numbers]
+
+
+@dataclass
+class TaggedWords(Field):
+    config: Any
+    encoder: Encoder
+    tags: TagSet = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.tags = TagSet(self.config.tags_key, self.config.label_names)
+
+    def keys(self, split: str) -> list[str]:
+        return [self.config.tokens_key, *filter(None, [self.config.tags_key])]
+
+    @property
+    def features(self) -> Mapping[str, Any]:
+        labels = {"labels": Sequence(Value("int32"))} if self.config.tags_key else {}
+        return {
+            "words": Sequence(Value("string")),
+            "input_ids": Sequence(Value("int32")),
+            **labels,
+            "part": Value("int32"),
+        }
+
+    def wants_survey(self, split: str, *, streaming: bool) -> bool:
+        return bool(self.config.tags_key) and not self.config.label_names
+
+    def survey(self, records: Records) -> None:
+        self.tags.add(records)
+
+    def settle(self) -> list[str]:
+        self.label_names, notes = self.tags.decide()
+        return notes
+
+    def identities(self, records: Records) -> list[str]:
+        return pc.binary_join(self._words(records), " ").to_pylist()
+
+    def encode(self, records: Records, counts: Counts) -> Rows:
+        sentences, frame = self._words(records), self.encoder.frame
+        words, sizes = sentences.flatten(), sentences.value_lengths().to_numpy()
+        ids, lengths = word_tokens(self.encoder, words)
+        count_unknown(counts, self.encoder.tokenizer, ids)
+        room = self.config.max_length - frame.added
+        if cut := int((lengths > room).sum()):
+            ids, lengths = ids[runs(starts(lengths), np.minimum(lengths, room))], np.minimum(lengths, room)
+        counts.losses["words longer than a row, and cut"] += cut
+        counts.losses["left out as empty"] += int((sizes == 0).sum())
+
+        firsts = _first_words(lengths, sizes, room)
+        row_sizes, owners = np.diff(firsts, append=len(words)), sizes.cumsum().searchsorted(firsts, "right")
+        row_lengths = np.diff(starts(lengths)[firsts], append=len(ids))
+        parts = np.arange(len(owners)) - owners.searchsorted(owners)
+        columns = {"words": lists(words, row_sizes), "part": pa.array(parts, pa.int32())}
+        columns["input_ids"] = frame.rows([(ids, row_lengths)]).input_ids
+        if self.config.tags_key:
+            labels = np.full(len(ids), NO_TAG, np.int32)
+            labels[starts(lengths)] = self.tags.encode(records, sizes, counts)
+            untagged = Frame.around(*([NO_TAG] * len(side) for side in frame.sides))
+            columns["labels"] = untagged.rows([(labels, row_lengths)]).input_ids
+        return Rows(columns, owners)
+
+    def _words(self, records: Records) -> pa.ListArray:
+        return records.lists(self.config.tokens_key, "tokens_key", pa.string())
+
+
+def _first_words(lengths: np.ndarray, sizes: np.ndarray, room: int) -> np.ndarray:
+    """The word that begins each row: a sentence's first, and any that the row before has no room for."""
+    before, firsts = np.append(0, lengths.cumsum()), starts(sizes)[sizes > 0]
+    ends, further = np.append(firsts[1:], len(lengths))[: len(firsts)], []
+    for at in np.flatnonzero(before[ends] - before[firsts] > room).tolist():
+        word = firsts[at]
+        while (word := before.searchsorted(before[word] + room, "right") - 1) < ends[at]:
+            further.append(word)
+    return np.sort(np.append(firsts, further)).astype(np.int64)
