@@ -29,7 +29,9 @@ def compared(
     yield speedup(f"{name}: cold build", bench.race({"ours": ours, "stock": stock}), "stock", at_least=at_least)
     if pair:
         rows = [split.select(range(min(len(split), 4000))) for split in (ours(), stock())]
-        times = bench.race({side: epoch(*args, 32) for side, *args in zip(("ours", "stock"), rows, pair, strict=True)})
+        times = bench.race(
+            {side: epoch(own, collator, 32) for side, own, collator in zip(("ours", "stock"), rows, pair, strict=True)}
+        )
         yield speedup(f"{name}: epoch", times, "stock", at_least=10)
 
 

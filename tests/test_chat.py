@@ -71,9 +71,13 @@ def assert_right(tokenizer, conversations, stop, rows=None):
     rows = load(tokenizer, *conversations) if rows is None else rows
     assert list(rows["input_ids"]) == tokenizer.apply_chat_template(conversations)["input_ids"]
     for row, messages in zip(rows.to_list(), conversations, strict=True):
-        # A template may strip an answer, and a token may join its first word to a space before it.
-        found = [text.removesuffix(stop).strip() + "#" * text.endswith(stop) for text in targets(row, tokenizer)]
-        assert found == [message["content"].strip() + "#" for message in messages if message["role"] == "assistant"]
+        answers = [message["content"] for message in messages if message["role"] == "assistant"]
+        for text, answer in zip(targets(row, tokenizer), answers, strict=True):
+            # A template may strip an answer, and a token may join its first word to a space before it.
+            forms = [
+                f"{space}{form}{stop}" for form in (answer, answer.strip(), answer.lstrip("\n")) for space in ("", " ")
+            ]
+            assert text in forms or (answer[0].isspace() and text.lstrip() in map(str.lstrip, forms))
 
 
 @pytest.mark.parametrize("name", STOPS)
@@ -146,6 +150,7 @@ def test_a_tool_call(name, call, smol):
     assert row["input_ids"] == tokenizer.apply_chat_template(messages, tools=tools)["input_ids"]
     assert targets(row, tokenizer) == [call, "2" + STOPS[name]]
     write("a.parquet", parquet([{"messages": messages, "tools": tools}]))
+    assert "leaves out its tool calls" in refusal(load, smol, messages)
     assert three_ways("chat", data_files="a.parquet", tokenizer=tokenizer)["train"] == [row]
 
 

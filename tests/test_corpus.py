@@ -113,7 +113,7 @@ def test_perplexity_equals_a_plain_computation(gpt2):
 
 @pytest.mark.parametrize("name", ["bert", "roberta"])
 def test_masks_cover_whole_words(name, request):
-    tokenizer, text = request.getfixturevalue(name), "An unpronounceable hippopotamus, outmanoeuvred. " * 40
+    tokenizer, text = request.getfixturevalue(name), "An unpronounceable hippopotamus, outmanoeuvred. " * 25
     rows = load(tokenizer, data_files=write("a.txt", f"{text}\nShort"), document="line")["train"]
     first, second = (MaskedCollator(tokenizer)(rows.__getitems__([0, 1])) for _ in range(2))
     chosen, words = (first["labels"] != -100), tokenizer(text).word_ids()

@@ -29,7 +29,15 @@ def order(loader):
 def test_each_format_gets_its_collator(name, streaming):
     loaders = padloom.make_loaders(sample(name, streaming=streaming), 4)
     assert set(loaders) == set(sample(name))
-    collator = {"hbert": "HBert", "vectors": "Vector", "articles": "Article"}.get(name, name.title())
+    collator = {
+        "hbert": "HBert",
+        "vectors": "Vector",
+        "articles": "Article",
+        "corpus": "Masked",
+        "chat": "Causal",
+        "tags": "Tag",
+    }
+    collator = collator.get(name, name.title())
     assert type(loaders["train"].collate_fn).__name__ == f"{collator}Collator"
     assert {len(value) for value in next(iter(loaders["train"])).values()} == {4}
 

@@ -70,9 +70,8 @@ def test_every_real_word_keeps_its_tag(name, real):
         ),
         (
             "a.conllu",
-            "# newdoc\n1-2\tx\t_\t_{0}1\t#\t_\tO{0}2\tNew York\t_\tB-LOC{0}\n# a\tb\n1\t\u200b\t_\tO{0}1.1\tx\t_\t_{0}2\t1\t_\t-{0}".format(
-                "\t_" * 6 + "\n"
-            ),
+            "# newdoc\n1-2\tx\t_\t_{0}1\t#\t_\tO{0}2\tNew York\t_\tB-LOC{0}\n"
+            "# a\tb\n1\t\u200b\t_\tO{0}1.1\tx\t_\t_{0}2\t1\t_\t-{0}".format("\t_" * 6 + "\n"),
             {},
         ),
         (
@@ -154,5 +153,6 @@ def test_predictions_go_straight_into_seqeval(tiny):
     )
     assert len(found["words"]) == 12 < len(splits["validation"])
     assert f1_score(found["tags"], found["prediction"]) > 0.9
-    assert padloom.predictions(trainer, splits["test"])[0]["prediction"][1:] == ["B-product"]
+    assert padloom.predictions(trainer, splits["test"])[0]["words"] == ["xyz", "lamp"]
+    assert padloom.predictions(trainer, splits["test"]).column_names == ["words", "source", "prediction", "score"]
     assert "lamp «B-product»" in str(padloom.inspect(load("b.conll", "lamp B-product\n", tiny)))

@@ -137,7 +137,12 @@ class ChatField(Field):
         is_target = np.ones(len(ids), bool)
         openings = lists(*self.encoder.bare(pa.array(prompts))).to_pylist()
         for first, length, opening in zip(starts(lengths).tolist(), lengths.tolist(), openings, strict=True):
-            is_target[first : first + shared_start(start + opening, ids[first : first + length - 1])] = False
+            is_target[
+                first : first
+                + shared_start(
+                    start + opening, ids[first : first + length - 1], self.encoder.tokenizer.convert_ids_to_tokens
+                )
+            ] = False
         return ids, lengths, is_target
 
 

@@ -1,7 +1,7 @@
 """Tokenizes a template's text so that only the template's own special tokens are special."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,18 +82,25 @@ class ChatIds:
         assert len(places) == aliases
         for (number, alias, stop), code in zip(turns, distinct.indices.to_pylist(), strict=True):
             first = places[alias] if alias >= 0 else firsts[number]
-            is_target[first + shared_start(opened[code], ids[first : places[stop]]) : places[stop] + 1] = True
+            is_target[
+                first
+                + shared_start(opened[code], ids[first : places[stop]], self._engine.backend.id_to_token) : places[stop]
+                + 1
+            ] = True
         return self._real[ids], lengths, is_target
 
     def _aliased(self, text: str) -> str:
         return self._special.sub(lambda match: self._aliases[match[0]], text).replace(ESCAPE, "")
 
 
-def shared_start(opening: list[int], ids: np.ndarray) -> int:
-    """How many of the first ids are those of the opening. A token that also holds some of the answer is not."""
+def shared_start(opening: list[int], ids: np.ndarray, spelling: Callable[[int], str]) -> int:
+    """How many of the first ids lie within the opening. A token that also holds some of the answer does not."""
     start = ids[: len(opening)].tolist()
-    return (
-        len(start)
-        if start == opening
-        else next((n for n, token in enumerate(start) if token != opening[n]), len(start))
-    )
+    if start == opening:
+        return len(start)
+    count = next((at for at, token in enumerate(start) if token != opening[at]), len(start))
+    # The same characters may be other tokens before a word, as two line breaks are in GPT-2.
+    rest = "".join(map(spelling, opening[count:]))
+    while count < len(ids) and rest.startswith(token := spelling(int(ids[count]))) and token:
+        rest, count = rest[len(token) :], count + 1
+    return count

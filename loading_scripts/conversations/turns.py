@@ -32,11 +32,14 @@ class Template:
         added = sorted((token.content for token in tokenizer.added_tokens_decoder.values()), key=len, reverse=True)
         self._added = re.compile("|".join(re.escape(token) for token in added if token.strip()) or "(?!)")
         try:
-            *before, between, after = self.render([QUESTION, ANSWER] * 2).split(PLACEHOLDER)
+            parts = self.render([QUESTION, ANSWER] * 2).split(PLACEHOLDER)
         except BadChat as problem:
             raise ValueError(f"The chat template fails on a plain conversation: {problem}") from None
+        if len(parts) != 3:
+            raise ValueError("The chat template does not write each answer once. Pass another chat_template=.")
+        before, between, after = parts
         stops = [self._added.match(text.lstrip()) for text in (after, between)]
-        if len(before) != 1 or not all(stops):
+        if not all(stops):
             raise ValueError(
                 f"The chat template ends the assistant's turns with {shown(between)} and {shown(after)}, which do not "
                 "both begin with an added token of the tokenizer, so a model could not learn to stop. Add its markers "
@@ -45,7 +48,7 @@ class Template:
         self.stops = list(dict.fromkeys(match[0] for match in stops if match))
         self.stops += [stop for stop in self._stop_of_a_call() if stop not in self.stops]
         self._stop = re.compile(rf"\s*({'|'.join(map(re.escape, self.stops))})")
-        self._header = self._header_in(before[0])
+        self._header = self._header_in(before)
 
     def render(self, messages: list[Message], tools: Any = None, **options: Any) -> str:
         try:
@@ -89,6 +92,8 @@ class Template:
         stops = [match.start(1) for match in self._stop.finditer(text, start, end)]
         if not stops:
             raise BadChat(NOT_FOUND)
+        if message.get("tool_calls") and text[start : stops[-1]].strip() in ("", content):
+            raise BadChat("the chat template leaves out its tool calls. Pass a chat_template= that writes them.")
         return Turn(start, stops[-1])
 
     def _first_change(self, chat: Chat, text: str, at: int) -> int:

@@ -54,7 +54,9 @@ def tagged(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Itera
     """Each word, and then its tag."""
     ids, real = row["input_ids"], row["attention_mask"]
     firsts, pieces = np.flatnonzero(row.get("labels", ids[:0]) != IGNORE)[:MOST_WORDS].tolist(), []
-    for start, end in pairwise([0, *firsts, len(ids)]):
+    is_special = np.isin(ids, list(set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}))
+    after_words = [at for at in np.flatnonzero(is_special).tolist() if firsts and at > firsts[-1]][:1]
+    for start, end in pairwise([0, *firsts, *after_words, len(ids)]):
         word = tokens(ids[start:end], np.full(end - start, IGNORE), real[start:end], tokenizer)
         tag = [Piece(_label(row["labels"][start], names), "target")] if start in firsts and end > start else []
         pieces += [*word[:1], *tag, *word[1:]]
