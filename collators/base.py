@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from transformers import BatchEncoding, DataCollatorWithPadding
 
-from collators.columns import Columns, columns_of
+from collators.columns import Columns, columns_of, per_token_error
 from collators.ragged import MASK, Layout, Ragged, longest
 from loading_scripts.core.config import check_choice, name_list, whole_number
 from loading_scripts.fields.tokens.tokenizers import Tokenizer, load_tokenizer
@@ -34,6 +34,7 @@ class Collator(DataCollatorWithPadding, ABC):
     tokenizer: Tokenizer
     _: KW_ONLY
     keep: Sequence[str] = ()
+    _has_seen_floats = False
 
     def __post_init__(self) -> None:
         if self.tokenizer is not None:
@@ -73,6 +74,24 @@ class Collator(DataCollatorWithPadding, ABC):
             ids.lengths[0], self.width("input_ids", ids.lengths[0]), left=self.tokenizer.padding_side == "left"
         )
         return layout.pad({"input_ids": (ids.values, self.pad_id), "attention_mask": MASK, **beside})
+
+    def row_labels(self, columns: Columns, lengths: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """`labels`, if the rows have a class, a number or a vector each. Their `lengths` tell a label for each token."""
+        if (name := next((name for name in ("labels", "label") if name in columns.names), None)) is None:
+            return {}
+        values, nulls = columns.scalars(name)
+        is_float = values.dtype.kind == "f"
+        as_long_as_rows = values.ndim == 2 and not is_float and np.all(lengths == values.shape[1])
+        if as_long_as_rows and not np.isin(values, (0, 1)).all():  # Only 0 and 1 may be a vector of that size.
+            raise per_token_error(name)
+        if is_float:
+            self._has_seen_floats = True
+        elif nulls is not None and nulls.all():  # Plain rows that are all null don't tell their type.
+            is_float = self._has_seen_floats
+        labels = values.astype(np.float32 if is_float else np.int64)
+        if nulls is not None:
+            labels[nulls] = np.nan if is_float else IGNORE
+        return {"labels": labels}
 
     def width(self, name: str, lengths: np.ndarray) -> int:
         """The padded size of the token axis of column `name`."""

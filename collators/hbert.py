@@ -16,9 +16,7 @@ TAG = 1
 COLUMNS = (
     "token_input_ids",
     "inputs_type_idx",
-    "token_labels",
     "node_input_ids",
-    "node_labels",
     "waiting_mask",
     "token_layer_index",
     "node_layer_index",
@@ -54,6 +52,8 @@ class HBertCollator(MaskingCollator):
     | seq_num           | (B, L)    | 0       | leaves in each layer                         |
     | node_num          | (B, L)    | 0       | nodes in each layer                          |
     | position          | (B, L, W) | 0       | puts a layer's nodes and leaves in order     |
+    | labels            | (B,)      |         | the page's `label`, if the rows have one     |
+    | leaf_labels       | (B, T)    | -100    | a class for each leaf, if the rows have them |
 
     Args:
         mlm: Whether rows without labels get fresh whole-word masks. Stored masks always stay.
@@ -88,10 +88,16 @@ class HBertCollator(MaskingCollator):
         def like_tags(name: str, depth: int = 2) -> np.ndarray:
             return columns.integers(name, depth, like=("node_input_ids", tags)).values
 
-        text = Targets(tokens.values, like_tokens("token_labels"))
-        tree = Targets(tags.values.reshape(node_shape), like_tags("node_labels").reshape(node_shape))
+        # Trainer drops the targets for a model that takes none, such as a classifier. Its rows then get no masks.
+        if has_targets := "token_labels" in columns.names or "node_labels" in columns.names:
+            columns.require("token_labels", "node_labels")
+        text = Targets(tokens.values, like_tokens("token_labels") if has_targets else tokens.values)
+        tree = Targets(
+            tags.values.reshape(node_shape),
+            (like_tags("node_labels") if has_targets else tags.values).reshape(node_shape),
+        )
         types = like_tokens("inputs_type_idx")
-        if self.mlm:
+        if self.mlm and has_targets:
             bare = np.ones(leaves.shape[0], bool)
             bare[nodes.rows((tree.labels != IGNORE).nonzero()[0])] = False
             bare[in_leaves.rows((text.labels != IGNORE).nonzero()[0])] = False
@@ -116,6 +122,11 @@ class HBertCollator(MaskingCollator):
             "inputs_type_idx": (types, 0),
             "token_labels": (text.labels, IGNORE),
         }
+        if not has_targets:
+            del node_columns["node_labels"], token_columns["token_labels"]
+        if "leaf_labels" in columns.names:
+            batch |= leaves.pad({"leaf_labels": (like_tokens("leaf_labels", 1), IGNORE)})
+        batch |= self.row_labels(columns)
         batch |= nodes.pad(node_columns, item=node_shape[1:])
         return in_leaves.pad(token_columns) | batch
 

@@ -1,32 +1,28 @@
-"""`hbert`: web pages as layered trees, for Webformer-style pre-training. See docs/hbert.md."""
+"""`hbert`: web pages as layered trees, for Webformer-style models. See docs/hbert.md."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-
-import pyarrow as pa
-from datasets import DatasetInfo, Features, Sequence, Value
 
 from loading_scripts.core.config import check_choice, option, whole_number
-from loading_scripts.core.counts import Counts
-from loading_scripts.core.origins import with_origins
-from loading_scripts.fields.sources import source_names
-from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig
+from loading_scripts.fields.field import Field
+from loading_scripts.fields.labels.field import LabelConfig
+from loading_scripts.fields.records import RecordBuilder, RecordConfig
+from loading_scripts.fields.sources import SourceField
 from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
 from loading_scripts.files.data_files import Shard
-from loading_scripts.pages.flat_rows import read_flat_rows
+from loading_scripts.files.readers import Reader
+from loading_scripts.pages.field import FlatRows, PageField
 from loading_scripts.pages.page_rows import RowMaker
-from loading_scripts.pages.rows import to_table
-from loading_scripts.pages.sources import PAGE_SUFFIXES, PageReader, record_reader
+from loading_scripts.pages.sources import PAGE_SUFFIXES, page_reader
 from loading_scripts.pages.tags import PageIds, add_html_tags
 
-HTML_OPTIONS = ("tokenizer", "max_unknown_share", "max_layers", "max_leaves", "bad_pages")
+ROW_OPTIONS = ("encoding", "max_seq_len", "max_node_len", "pad_token_id")
+"""All others are for raw pages."""
 MOST_LAYERS = 64
 
 
 @dataclass
-class HBertConfig(TokenizingConfig):
+class HBertConfig(LabelConfig, RecordConfig):
     """Options of the `hbert` format."""
 
     max_seq_len: int = option(
@@ -42,6 +38,8 @@ class HBertConfig(TokenizingConfig):
     )
     max_leaves: int = option(64, "For pages: the most leaves in a row. A bigger page goes on in further rows.")
     bad_pages: str = option("error", 'For pages: `"skip"` leaves out and reports those that would else be errors.')
+    label_key: list[str] | str | None = None
+    keep_text: bool = option(False, "For pages: also store each leaf's text, in `leaf_text`.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,7 +50,11 @@ class HBertConfig(TokenizingConfig):
         self.max_leaves = whole_number("max_leaves", self.max_leaves)
         check_choice("bad_pages", self.bad_pages, ("error", "skip"))
         if self.name != "html":
-            if given := [name for name in HTML_OPTIONS if getattr(self, name) != getattr(HBertConfig, name)]:
+            if given := [
+                name
+                for name in self.option_names()
+                if name not in ROW_OPTIONS and getattr(self, name) != getattr(HBertConfig, name)
+            ]:
                 raise ValueError(f'{given[0]} is an option for raw pages: load_dataset("hbert", "html", ...).')
         elif self.tokenizer is None:
             raise ValueError('Pages need a tokenizer, such as tokenizer="google-bert/bert-base-multilingual-cased".')
@@ -61,10 +63,10 @@ class HBertConfig(TokenizingConfig):
 
     def options(self) -> dict[str, object]:
         options = super().options()
-        return options if self.name == "html" else {k: v for k, v in options.items() if k not in HTML_OPTIONS}
+        return options if self.name == "html" else {k: v for k, v in options.items() if k in ROW_OPTIONS}
 
 
-class HBert(TokenizingBuilder):
+class HBert(RecordBuilder):
     """Layered pages without their padding: from Webformer's JSON Lines or, with the config `html`, from raw pages."""
 
     BUILDER_CONFIG_CLASS = HBertConfig
@@ -75,73 +77,31 @@ class HBert(TokenizingBuilder):
     def _from_html(self) -> bool:
         return self.config.name == "html"
 
-    def _info(self) -> DatasetInfo:
-        def per_leaf(dtype: str) -> Sequence:
-            return Sequence(Sequence(Value(dtype)))
-
-        def per_node(dtype: str) -> Sequence:
-            return Sequence(Sequence(Value(dtype), length=self.config.max_node_len))
-
-        features = Features(
-            token_input_ids=per_leaf("int32"),
-            inputs_type_idx=per_leaf("int8"),
-            token_labels=per_leaf("int32"),
-            node_input_ids=per_node("int32"),
-            node_labels=per_node("int32"),
-            waiting_mask=per_node("int8"),
-            token_layer_index=Sequence(Value("int32")),
-            node_layer_index=Sequence(Value("int32")),
-            seq_num=Sequence(Value("int32")),
-            node_num=Sequence(Value("int32")),
-            position=Sequence(Sequence(Value("int32"))),
-        )
-        if self._from_html:
-            features.update(source=Value("string"), part=Value("int32"))
-        return DatasetInfo(features=features)
-
     @property
     def suffixes(self) -> tuple[str, ...] | None:
-        return (*PAGE_SUFFIXES, ".jsonl", ".ndjson", ".parquet") if self._from_html else None
+        return (*PAGE_SUFFIXES, ".warc", ".jsonl", ".ndjson", ".parquet") if self._from_html else None
 
     def make_encoder(self) -> Encoder | None:
-        if encoder := super().make_encoder():
-            config = self.config
-            if not hasattr(config.tokenizer, "get_vocab"):
-                add_html_tags(encoder.tokenizer)
-            ids = PageIds.of(encoder.tokenizer)
-            if config.pad_token_id not in (HBertConfig.pad_token_id, ids.pad):
-                raise ValueError(f"Pages are padded with the tokenizer's id, {ids.pad}. Leave out pad_token_id.")
-            config.pad_token_id = ids.pad
-            limits = config.max_layers, config.max_leaves, config.max_seq_len, config.max_node_len
-            self._row_maker = RowMaker(encoder, ids, *limits)
+        if (encoder := super().make_encoder()) and not hasattr(self.config.tokenizer, "get_vocab"):
+            add_html_tags(encoder.tokenizer)
         return encoder
 
-    @cached_property
-    def _pages(self) -> PageReader:
-        return PageReader(source_names(self.all_files), skip_bad=self.config.bad_pages == "skip")
+    def make_fields(self) -> list[Field]:
+        config = self.config
+        if not self._from_html:
+            return [FlatRows(config)]
+        ids = PageIds.of(self.tokenizer)
+        if config.pad_token_id not in (HBertConfig.pad_token_id, ids.pad):
+            raise ValueError(f"Pages are padded with the tokenizer's id, {ids.pad}. Leave out pad_token_id.")
+        config.pad_token_id = ids.pad
+        limits = config.max_layers, config.max_leaves, config.max_seq_len, config.max_node_len
+        maker = RowMaker(self.needed_encoder(), ids, *limits, config.keep_text)
+        return [PageField(config, maker), *config.label_fields(), SourceField(self)]
 
     def key_contents(self) -> dict[str, object]:
-        sources = [self._pages.names[file] for file in self.all_files] if self._from_html else None
-        return super().key_contents() | {"sources": sources, "encoding": self.config.encoding}
+        return super().key_contents() | {"encoding": self.config.encoding}  # For a page, UTF-8 is no default.
 
-    def divide(self, shard: Shard, step: int) -> list[Shard]:
+    def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
         if not self._from_html:
-            return super().divide(shard, step)
-        reader = record_reader(shard.file)
-        return shard.cut(reader.cuts(shard.file, step) if reader else [])
-
-    def tables(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
-        config = self.config
-        if self._from_html:
-            yield from self._row_maker.tables(self._pages.read(shard, counts), counts)
-            return
-        for rows in read_flat_rows(shard, config.max_seq_len, config.max_node_len, config.pad_token_id):
-            counts.read += len(rows)
-            yield with_origins(to_table(list(rows.values()), config.max_node_len), list(rows))
-
-    def tables_by_split(self, shards: list[Shard], counts: Mapping[str, Counts]) -> Iterator[tuple[str, pa.Table]]:
-        if not self._from_html:
-            return super().tables_by_split(shards, counts)
-        ((split, found),) = counts.items()  # Many small files are tokenized together.
-        pages = (page for shard in shards for page in self._pages.read(shard, found))
-        return ((split, table) for table in self._row_maker.tables(pages, found))
+            return FlatRows(self.config)
+        return page_reader(shard.file) or super().open_reader(shard, keys)

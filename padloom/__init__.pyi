@@ -1,4 +1,5 @@
 from . import lightning as lightning
+from . import models as models
 from .batching.lanes import Lanes as Lanes
 from .batching.loaders import make_loaders as make_loaders
 from .batching.mixing import mix as mix

@@ -15,7 +15,6 @@ with __import__("atheris").instrument_imports(["loading_scripts"]) if __name__ =
     from loading_scripts.files.data_files import DataFile, Shard
     from loading_scripts.files.errors import FormatError
     from loading_scripts.hbert import HBert
-    from loading_scripts.pages.sources import PageReader
     from loading_scripts.sentiment import Sentiment
     from loading_scripts.vectors import Vectors
 
@@ -101,7 +100,7 @@ def pages(choice, data):
     shape = {"max_layers": (1, 2, 3, 5)[choice >> 2 & 3], "max_leaves": (1, 6)[choice >> 4 & 1]}
     made = builder(HBert, config_name="html", tokenizer=SAMPLES / "tokenizer", **limits, **shape)
     page = shard("a.html", data)
-    made._pages = PageReader({page.file: "a.html"}, skip_bad=False)
+    made.fields[-1].names = {page.file: "a.html"}
     with suppress(FormatError):
         found = [row for table in made.tables(page, Counts()) for row in table.to_pylist()]
         lines = "\n".join(json.dumps(flat_row(row, limits["max_seq_len"], 0)) for row in found)

@@ -2,7 +2,7 @@
 
 import html5lib
 
-INVISIBLE = {"script", "style", "template", "noscript", "iframe"}
+INVISIBLE = {"script", "style", "template", "iframe"}
 
 
 def tree_of(row):
@@ -48,8 +48,8 @@ def visible_texts(data):
         if isinstance(element.tag, str) and element.tag.rpartition("}")[2] not in INVISIBLE:
             yield element.text or ""
             for child in element:
-                yield from walk(child)
+                yield from walk(child) if child.tag != "title" else ()  # That of an SVG has its namespace.
                 yield child.tail or ""
 
-    options = {"scripting": True, "namespaceHTMLElements": False, "default_encoding": "utf-8", "useChardet": False}
+    options = {"scripting": False, "namespaceHTMLElements": False, "default_encoding": "utf-8", "useChardet": False}
     return list(walk(html5lib.parse(data, **options).find("body")))

@@ -7,12 +7,10 @@ from itertools import chain, groupby
 from pathlib import Path
 
 import pytest
-from transformers import Trainer, TrainingArguments, set_seed
 
 import padloom
 from collators import HBertCollator
 from padloom.demo import SAMPLES
-from padloom.demo.layered_model import LayeredModel
 from tests.helpers import assert_same_batch, in_batches, refusal, write
 from tests.plain_pages import all_text_ids, drawn, tree_of, visible_texts
 
@@ -43,7 +41,7 @@ def drawings(html, **options):
         ("<p>a<p>\ue000<p>b", "body(p([a]) p([b]))"),
         (
             "<title>x</title><noscript><img></noscript>a <script>x</script><style>x</style><template>x</template>"
-            "<noscript><p>x</noscript><iframe>x</iframe><!-- x --> b",
+            "<iframe>x</iframe><!-- x --> b",
             "body([a b])",
         ),
         ("<ul>" + "<li>a" * 9, "ul(ul({}) ul({}))".format(*(" ".join(["li([a])"] * n) for n in (5, 4)))),
@@ -197,17 +195,3 @@ def test_real_rows_have_structure_and_survive_webformers_format(crawl, mbert):
     collator = HBertCollator(mbert, seed=1)
     for keys in in_batches(list(range(len(crawl))), 32):
         assert_same_batch(collator(again.__getitems__(keys)), collator(crawl.__getitems__(keys)))
-
-
-def test_the_demo_model_learns_on_real_rows(crawl, mbert):
-    rows = crawl.filter(lambda leaves: max(map(len, leaves)) < 64, input_columns="token_input_ids")
-    set_seed(0)
-    model = LayeredModel(len(mbert), width=16)
-    arguments = TrainingArguments("out", max_steps=12, per_device_train_batch_size=2, learning_rate=2e-3)
-
-    def loss():
-        return model(**HBertCollator(mbert, seed=0)(rows.select(range(8)).to_list()))["loss"].item()
-
-    before = loss()
-    Trainer(model, arguments, HBertCollator(mbert), rows).train()
-    assert loss() < 0.95 * before

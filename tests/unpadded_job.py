@@ -1,4 +1,4 @@
-"""Trains a stock and an unpadded model in the same way. Under torchrun, it compares them, and tries `predictions`."""
+"""Trains a stock and an unpadded model in the same way. Under torchrun, it also tries pages and `predictions`."""
 
 import os
 import sys
@@ -12,6 +12,8 @@ from transformers import Trainer, TrainingArguments
 
 import padloom
 from padloom.demo import SAMPLES
+from padloom.models import HBertForPreTraining
+from tests import test_page_models
 from tests.test_predictions import LABELS, set_up
 from tests.unpadding import LENGTHS, assert_close, padded_batch, twins
 
@@ -51,6 +53,13 @@ def main():
     for family, head, settings in cases:
         expected, ours = (changes(trainer_for(model, head, **settings)) for model in twins(family, head))
         assert_close(ours, expected, name=family)
+    with chdir(tempfile.mkdtemp(dir=".")):
+        rows = test_page_models.pages()
+    for settings in ({}, {"gradient_checkpointing": True}):
+        model = test_page_models.made(HBertForPreTraining)
+        moved = changes(test_page_models.trainer_for(model, rows, max_steps=2, use_cpu=True, **settings))
+        torch.distributed.broadcast(of_first := moved.clone(), 0)
+        assert moved.any() and torch.equal(moved, of_first)
     for kind in LABELS:
         with chdir(tempfile.mkdtemp(dir=".")):
             trainer, splits = set_up(kind, padloom.load_tokenizer(SAMPLES / "tokenizer"))

@@ -15,7 +15,7 @@ from loading_scripts.fields.labels.field import LabelConfig
 from loading_scripts.fields.records import RecordConfig
 from loading_scripts.fields.text import TextConfig
 from loading_scripts.fields.tokenizing import TokenizingConfig
-from padloom import cluster
+from padloom import cluster, models
 from padloom.formats.entries import OWN
 from padloom.lightning import DataModule
 
@@ -34,6 +34,8 @@ def api() -> Iterator[str]:
     yield f"# Public calls\n\n{MARK}\n"
     members = {f"padloom.{name}": getattr(padloom, name) for name in sorted(vars(padloom)["__all__"], key=str.lower)}
     members |= {"padloom.cluster.build": cluster.build, "padloom.lightning.DataModule": DataModule}
+    members |= {f"padloom.models.{name}": getattr(models, name) for name in models.__all__}
+    members["padloom.models.HBertModel.from_encoder"] = models.HBertModel.from_encoder
     members |= {f"collators.{name}": getattr(collators, name) for name in collators.__all__}
     for name, member in members.items():
         yield f"## `{name}`\n"

@@ -69,6 +69,9 @@ class FileReading(ABC):
         """Cut a whole file into shards of about `step` bytes."""
         return shard.cut(shard.file.line_starts(step))
 
+    def is_divisible(self, shard: Shard) -> bool:
+        return shard.file.divisible
+
     def review(self, counts: Mapping[str, Counts]) -> list[str]:
         """Refuse what the splits' counts show to be wrong, and return notes. A stream's are those of its start."""
         return []
@@ -109,7 +112,7 @@ class FileReading(ABC):
     def divided(self, shards: list[Shard], step: int) -> list[Shard]:
         parts: list[Shard] = []
         for shard in shards:
-            parts += self.divide(shard, step) if shard.file.divisible and shard.file.size > step else [shard]
+            parts += self.divide(shard, step) if shard.file.size > step and self.is_divisible(shard) else [shard]
         return parts
 
     def stored_tables(self, shards: list[Shard], counts: Counts) -> Iterator[pa.Table]:

@@ -95,8 +95,8 @@ class RecordBuilder(TokenizingBuilder):
 
     def _info(self) -> DatasetInfo:
         features = {name: feature for field in self.fields for name, feature in field.features.items()}
-        if "part" in features:  # It belongs after `source`.
-            features["part"] = features.pop("part")
+        for name in ("source", "part") if "part" in features else ():
+            features[name] = features.pop(name)
         return DatasetInfo(features=Features(features))
 
     # Files and hold-outs.
@@ -133,6 +133,9 @@ class RecordBuilder(TokenizingBuilder):
             "fields": [field.key_contents() for field in self.fields],
         }
 
+    def is_divisible(self, shard: Shard) -> bool:
+        return self.reader(self._as_given(shard)).can_cut(shard.file)
+
     def divide(self, shard: Shard, step: int) -> list[Shard]:
         return shard.cut(self.reader(self._as_given(shard)).cuts(shard.file, step))
 
@@ -167,7 +170,7 @@ class RecordBuilder(TokenizingBuilder):
         with tqdm(desc="Scanning labels", unit=" records", delay=1) as progress:
             for split, run in groupby(dict.fromkeys(map(self._as_given, shards)), lambda shard: shard.split):
                 for records in self.records(list(run), fields) if (fields := waiting(split)) else ():
-                    for field in fields:
+                    for field in fields if records else ():
                         field.survey(records)
                     progress.update(len(records))
                     if not waiting(split):
@@ -194,7 +197,10 @@ class RecordBuilder(TokenizingBuilder):
     def tables_by_split(self, shards: list[Shard], counts: Mapping[str, Counts]) -> Iterator[tuple[str, pa.Table]]:
         most = min(field.most_records for field in self.fields)
         for block in (part for whole in self.records(shards, self.fields) for part in _parts(whole, most)):
-            for split, records in self.shared_out(block, list(counts), self.fields[0]):
+            first = self.pool[0] if shards[0].split in self.pool else shards[0].split
+            if first in counts:
+                counts[first].losses.update(block.signs.left_out)
+            for split, records in self.shared_out(block, list(counts), self.fields[0]) if block else ():
                 counts[split].read += len(records) if records.piece is None else records.piece.is_first
                 if (table := self._table(records, counts[split])) is not None:
                     yield split, table

@@ -182,7 +182,7 @@ class Shard:
         with self.file.open() as raw:
             if self.start:
                 raw.seek(self.start)
-            window: Any = _Window(raw, sys.maxsize if self.end is None else self.end - self.start, by_line)
+            window: Any = Window(raw, sys.maxsize if self.end is None else self.end - self.start, by_line)
             stream: Any = io.TextIOWrapper(window, encoding=encoding, newline=newline)
             stream._CHUNK_SIZE = 1 << 18  # The default of 8 KiB doubles the time that long lines take.
             yield stream
@@ -225,7 +225,7 @@ class _LongLine(Exception):
     start: int
 
 
-class _Window(io.BufferedIOBase):
+class Window(io.BufferedIOBase):
     """The next `size` bytes of a stream. With `by_line`, it stops a line that is too long before it fills memory."""
 
     def __init__(self, stream: IO[bytes], size: int, by_line: bool) -> None:
@@ -234,6 +234,12 @@ class _Window(io.BufferedIOBase):
 
     def readable(self) -> bool:
         return True
+
+    def tell(self) -> int:
+        return self.stream.tell()
+
+    def read(self, size: int | None = BLOCK_SIZE) -> bytes:
+        return self.read1(size or 0)
 
     def read1(self, size: int = BLOCK_SIZE) -> bytes:
         data = self.stream.read(min(size, self.size - self.at))

@@ -1,6 +1,6 @@
 """A page's bytes as text, or the reason why they would come out garbled."""
 
-from w3lib.encoding import html_body_declared_encoding, html_to_unicode, resolve_encoding
+from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding, resolve_encoding
 
 FEW_BAD_BYTES = 5
 """Real pages have a few, as where a server cut a teaser in the middle of a character."""
@@ -12,13 +12,13 @@ class BadPage(Exception):
     """What is wrong with a page, and what to do. The reader adds where it is."""
 
 
-def decode_page(data: bytes, encoding: str | None) -> tuple[str, int]:
-    """The page's text, and how many undecodable bytes were replaced in it."""
-    declared = html_body_declared_encoding(data)
+def decode_page(data: bytes, encoding: str | None, content_type: str | None = None) -> tuple[str, int]:
+    """The page's text, and how many undecodable bytes were replaced in it. `content_type` is its HTTP header."""
+    declared = http_content_type_encoding(content_type) or html_body_declared_encoding(data)
     if encoding and not resolve_encoding(encoding):
         raise ValueError(f'encoding={encoding!r} is not an encoding of the web. Use a name such as "windows-1252".')
     # As a header, a charset wins over the page's own, and keeps w3lib from guessing one.
-    charset = encoding or (None if declared else "utf-8")
+    charset = encoding or http_content_type_encoding(content_type) or (None if declared else "utf-8")
     used, text = html_to_unicode(charset and f"text/html; charset={charset}", data)
 
     claim = f"encoding= says {used}" if encoding else f"it declares {declared or 'no encoding'}"

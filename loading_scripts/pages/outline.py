@@ -14,7 +14,7 @@ MOST_OPEN_TAGS = 5_000
 TEXT, NOTHING = len(TOKENS), len(TOKENS) + 1
 """The symbols that are not places in `TOKENS`."""
 
-HIDDEN = {"script", "style", "template", "noscript", "iframe", "-comment", None}
+HIDDEN = {"script", "style", "template", "iframe", "-comment", None}
 INLINE = {
     *("a", "abbr", "acronym", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font", "i"),
     *("ins", "kbd", "label", "mark", "nobr", "q", "ruby", "s", "samp", "small", "span", "strike", "strong"),
@@ -41,8 +41,9 @@ class Outline(NamedTuple):
 
 
 def outline_of(html: str) -> Outline:
+    """A crawl runs no scripts, so the page is read as a browser without scripts shows it."""
     _refuse_deep_nesting(html)
-    parser = LexborHTMLParser(html.removeprefix("\ufeff"), options=LexborDocumentOptions.WO_EVENTS, scripting=True)
+    parser = LexborHTMLParser(html.removeprefix("\ufeff"), options=LexborDocumentOptions.WO_EVENTS, scripting=False)
     symbols: list[int] = []
     blocks: list[tuple[int, int]] = []
     pieces: list[str] = []
@@ -66,7 +67,7 @@ def outline_of(html: str) -> Outline:
                 symbols.append(TEXT)
                 pieces.append("\0")
             pieces.append(text)
-        elif tag not in HIDDEN:
+        elif tag not in HIDDEN and (tag != "title" or _is_in_picture(node)):
             if not (inline := tag in INLINE):
                 pieces.append(" ")
             if (child := node.first_child) is not None:
@@ -77,6 +78,13 @@ def outline_of(html: str) -> Outline:
         node = node.next if parents else None
     folded = " ".join(["", *"".join(pieces).split()]).replace(" \0 ", "\0 ").replace(" \0", "\0 ")
     return Outline(symbols, folded, blocks)
+
+
+def _is_in_picture(node: Any) -> bool:
+    """An image in a `noscript` of the head ends the head, and so puts the page's own title into the body."""
+    while (node := node.parent) is not None and node.tag != "svg":
+        pass
+    return node is not None
 
 
 def _close_block(start: int, symbols: list[int], blocks: list[tuple[int, int]]) -> None:

@@ -1,28 +1,24 @@
 """Turns the outlines of many pages into rows, tokenizing their texts together."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from loading_scripts.core.arrays import T, batched, runs, starts
+from loading_scripts.core.arrays import runs, starts
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.tokenizing import count_unknown
-from loading_scripts.fields.tokens.encoder import Encoder
+from loading_scripts.fields.tokens.encoder import STRETCH, Encoder
 from loading_scripts.pages.layering import Item, Layering
+from loading_scripts.pages.leaf_text import LeafText
 from loading_scripts.pages.outline import TEXT, Outline
-from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row, to_table
+from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row, to_columns
 from loading_scripts.pages.tags import PageIds
 
-TEXT_PER_BLOCK = 1 << 19
 CONTEXT = 8
 """The tokens on each side of a place that tell whether a word begins there."""
-PIECE = re.compile(r".{1,2000}[^ ]{0,2000}")
-"""A page is tokenized in pieces that end with a word, as the tokenizer needs 100 bytes for each character."""
 
 
 @dataclass
@@ -33,28 +29,22 @@ class RowMaker:
     max_leaves: int
     max_seq_len: int
     max_node_len: int
+    keeps_text: bool
 
-    def tables(self, pages: Iterable[tuple[str, Outline]], counts: Counts) -> Iterator[pa.Table]:
-        """The rows of pages, which come with their sources."""
-        with ThreadPoolExecutor(1) as thread:
-            # The tokenizer lets go of Python's lock, so it works on a block while the next one is parsed.
-            blocks = (zip(*block, strict=True) for block in batched(pages, _size, TEXT_PER_BLOCK))
-            jobs = ((sources, outlines, thread.submit(self._tokenized, outlines)) for sources, outlines in blocks)
-            for sources, outlines, tokens in _one_ahead(jobs):
-                ids, lengths = tokens.result()
-                count_unknown(counts, self.encoder.tokenizer, ids)
-                by_page = list(self._rows(outlines, ids, lengths))
-                counts.losses["left out for having no visible text"] += by_page.count(None)
-                if rows := list(filter(None, by_page)):
-                    table = to_table(rows, self.max_node_len, self.max_layers)
-                    sizes = np.array([len(page.seq_num) // self.max_layers if page else 0 for page in by_page])
-                    source = pa.array(sources).take(np.arange(len(sizes)).repeat(sizes))
-                    part = pa.array(runs(np.zeros_like(sizes), sizes), pa.int32())
-                    yield table.append_column("source", source).append_column("part", part)
-
-    def _tokenized(self, pages: Sequence[Outline]) -> tuple[np.ndarray, np.ndarray]:
-        """The ids of all texts, and how many each has."""
-        return self.encoder.bare_parts([piece for page in pages for piece in PIECE.findall(page.text)])
+    def columns(self, pages: Sequence[Outline], counts: Counts) -> tuple[dict[str, pa.Array], np.ndarray]:
+        """The rows of pages, and how many each has."""
+        ids, lengths = self.encoder.bare_parts([piece for page in pages for piece in STRETCH.findall(page.text)])
+        count_unknown(counts, self.encoder.tokenizer, ids)
+        by_page = list(self._rows(pages, ids, lengths))
+        counts.losses["left out for having no visible text"] += by_page.count(None)
+        sizes = np.array([len(page.seq_num) // self.max_layers if page else 0 for page in by_page], np.int64)
+        if not (rows := list(filter(None, by_page))):
+            return {}, sizes
+        columns = to_columns(rows, self.max_node_len, self.max_layers)
+        if self.keeps_text:
+            texts = pa.array([text.encode(errors="replace") for row in rows for text in row.leaf_text], pa.string())
+            columns["leaf_text"] = pa.ListArray.from_arrays(columns["token_input_ids"].offsets, texts)
+        return columns | {"part": pa.array(runs(np.zeros_like(sizes), sizes), pa.int32())}, sizes
 
     def _rows(self, pages: Sequence[Outline], text_ids: np.ndarray, text_lengths: np.ndarray) -> Iterator[Row | None]:
         """The rows of each page, end to end."""
@@ -80,10 +70,12 @@ class RowMaker:
             spans = offsets[first + np.array(page.blocks, np.int64).reshape(-1, 2)]
             blocks = zip(*spans.T.tolist(), ids[spans[:, 0]].tolist(), strict=True)
             roots = list(layering.trees(blocks))
-            yield self._listed(roots, ids, types) if roots else None
+            own = slice(first, first + len(page.symbols))
+            text = LeafText(page, offsets[own], lengths[own], self.encoder) if self.keeps_text else None
+            yield self._listed(roots, ids, types, text) if roots else None
             first += len(page.symbols)
 
-    def _listed(self, roots: list[Item], ids: np.ndarray, types: np.ndarray) -> Row:
+    def _listed(self, roots: list[Item], ids: np.ndarray, types: np.ndarray, text: LeafText | None) -> Row:
         """List each tree breadth first. Layers that it doesn't reach are empty, as Webformer's trainer expects."""
         items: list[Item] = []
         widths = []
@@ -122,17 +114,5 @@ class RowMaker:
             seq_num=seq_num,
             node_num=widths - seq_num,
             position=position,
+            leaf_text=[text.between(leaf.start, leaf.end) for leaf in leaves] if text else (),
         )
-
-
-def _size(page: tuple[str, Outline]) -> int:
-    return 64 + len(page[1].symbols) + len(page[1].text)
-
-
-def _one_ahead(items: Iterable[T]) -> Iterator[T]:
-    """The same items, each given out only once the next has been made."""
-    waiting: list[T] = []
-    for item in items:
-        yield from waiting
-        waiting = [item]
-    yield from waiting

@@ -1,80 +1,45 @@
-"""Reads raw pages: one from each HTML file, or one from each record with an `html` column."""
+"""Finds the reader for a file of pages: an HTML file, a WARC file, or records with an `html` column."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from loading_scripts.core.counts import Counts
-from loading_scripts.files.data_files import DataFile, Place, Shard
-from loading_scripts.files.errors import FormatError, listed, shown
-from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
-from loading_scripts.files.readers import Reader, ReaderOptions, open_reader
-from loading_scripts.pages.decoding import BadPage, decode_page
-from loading_scripts.pages.outline import Outline, outline_of
+from loading_scripts.core.arrays import batched
+from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard
+from loading_scripts.files.errors import FormatError
+from loading_scripts.files.limits import LARGEST_RECORD
+from loading_scripts.files.readers import READERS, Reader, Records
+from loading_scripts.pages.warc import WarcReader
 
 PAGE_SUFFIXES = (".html", ".htm")
-KEYS = ("html", "id")
 
 
-def record_reader(file: DataFile) -> Reader | None:
-    """The reader of a file of records, or `None` if the file is a page."""
-    if file.suffix in PAGE_SUFFIXES:
-        return None
-    with file.open() as raw:
-        if raw.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-            return None
-    return open_reader(file, KEYS, ReaderOptions())
+def page_reader(file: DataFile) -> Reader | None:
+    """It is `None` for a file of records."""
+    start = b"" if file.suffix in PAGE_SUFFIXES else file.start()
+    if file.suffix == ".warc" or start.startswith(b"WARC/"):
+        return WarcReader()
+    is_markup = file.suffix not in (READERS.keys() - {".txt"}) and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+    return PageFileReader() if file.suffix in PAGE_SUFFIXES or is_markup else None
 
 
 @dataclass
-class PageReader:
-    names: Mapping[DataFile, str]
-    skip_bad: bool
+class PageFileReader(Reader):
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        return self.read_all([shard], keys)
 
-    def read(self, shard: Shard, counts: Counts) -> Iterator[tuple[str, Outline]]:
-        """The source and the outline of each page."""
-        for source, place, content in self._contents(shard):
-            counts.read += 1
-            try:
-                outline = outline_of(_text(content, shard.file.encoding, counts))
-            except (BadPage, FormatError) as problem:
-                message = f"{place}: {problem}" if isinstance(problem, BadPage) else str(problem)
-                if not self.skip_bad:
-                    raise FormatError(f'{message} To leave such pages out, pass bad_pages="skip".') from None
-                counts.skip(message)
-            else:
-                yield source, outline
-
-    def _contents(self, shard: Shard) -> Iterator[tuple[str, object, Any]]:
-        file, name = shard.file, self.names[shard.file]
-        if (reader := record_reader(file)) is None:
-            yield name, file.name, file
-            return
-        before, seen = shard.lines_before(), shard.start > 0
-        for records in reader.read(shard, KEYS):
-            if "html" not in records.columns and not seen:
-                raise FormatError(
-                    f"{records.place(0)}: there is no column 'html'; the columns are {listed(records.names)}. "
-                    "Store each page under that name."
-                )
-            seen = True
-            for number, html, key in zip(records.numbers, *map(records.values, KEYS), strict=True):
-                place = Place(Shard(file), before + number, records.unit)
-                source = f"{name}:{place.number}" if key is None else str(key).encode(errors="replace").decode()
-                yield source, place, html
+    def read_all(self, shards: Iterable[Shard], keys: Sequence[str]) -> Iterator[Records]:
+        pages = ((shard, _bytes(shard.file) if "html" in keys else b"") for shard in shards)
+        for block in batched(
+            pages, lambda page: 1024 + len(page[1] if isinstance(page[1], bytes) else b""), 2 * BLOCK_SIZE
+        ):
+            files, contents = [shard.file for shard, _ in block], [content for _, content in block]
+            yield Records(block[0][0], range(len(block)), {"html": contents}, ["html"], files=files)
 
 
-def _text(content: object, encoding: str | None, counts: Counts) -> str:
-    if isinstance(content, DataFile):
-        with content.open() as raw:
-            content = raw.read(LARGEST_RECORD + 1)
-    if not isinstance(content, str | bytes):
-        found = "null or missing" if content is None else f"{shown(content)}, not text"
-        raise BadPage(f"'html' is {found}. Store the page as a string.")
-    if len(content) > LARGEST_RECORD:
-        raise BadPage(f"the page is {TOO_LARGE}. Divide it.")
-    if isinstance(content, str):
-        return content
-    text, replaced = decode_page(content, encoding)
-    counts.losses["read with a few undecodable bytes"] += replaced > 0
-    return text
+def _bytes(file: DataFile) -> bytes | FormatError:
+    """An error takes the page's place, as it may be one to skip."""
+    try:
+        with file.open() as stream:
+            return stream.read(LARGEST_RECORD + 1)
+    except FormatError as error:
+        return error

@@ -30,7 +30,8 @@ def _beyond(trial: Trial, largest: int, size: int, table: str) -> Problem:
 
 
 def rows_beyond_positions(trial: Trial) -> Iterator[Problem]:
-    limit = getattr(getattr(trial.model, "config", None), "max_position_embeddings", None)
+    config = getattr(trial.model, "config", None)
+    limit = getattr(getattr(config, "text_config", config), "max_position_embeddings", None)
     if not isinstance(limit, int) or limit < 1:
         return
     for name, module in trial.model.named_modules():

@@ -23,9 +23,19 @@ from collators import HBertCollator, LeftToRightCollator, VectorCollator
 from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
 from padloom.batching.collating import collator_for
 from padloom.demo import SAMPLES
-from padloom.demo.layered_model import LayeredModel
 from padloom.demo.recurrent_models import StatefulModel, VectorModel
 from padloom.formats.provenance import known_tokenizer
+from padloom.models import HBertConfig, HBertForPreTraining
+
+SMALL: dict[str, Any] = {
+    "hidden_size": 384,
+    "intermediate_size": 256,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "initializer_range": 0.05,
+    "hidden_dropout_prob": 0,
+    "attention_probs_dropout_prob": 0,
+}
 
 
 class Setup(NamedTuple):
@@ -48,7 +58,9 @@ def pages(dataset: Dataset, spec: TokenizerSpec) -> Setup:
     tokenizer = known_tokenizer(dataset) or padloom.load_tokenizer(spec)
     length = padloom.report(dataset).options["max_seq_len"]
     collator = HBertCollator(tokenizer, max_length=length)
-    return Setup(LayeredModel(len(tokenizer), max_length=max(length, 512)), collator, replace(collator, seed=0))
+    encoder = BertConfig(vocab_size=len(tokenizer), max_position_embeddings=max(length, 512), **SMALL)
+    config = HBertConfig(encoder, max_node_len=padloom.report(dataset).options["max_node_len"], node_dropout=0)
+    return Setup(HBertForPreTraining(config), collator, replace(collator, seed=0))
 
 
 def small_bert(dataset: Dataset, **options: Any) -> BertConfig:
@@ -57,13 +69,7 @@ def small_bert(dataset: Dataset, **options: Any) -> BertConfig:
         vocab_size=len(tokenizer),
         pad_token_id=tokenizer.pad_token_id,
         max_position_embeddings=max(map(len, dataset["input_ids"])) + 16,
-        hidden_size=384,
-        intermediate_size=256,
-        num_hidden_layers=2,
-        num_attention_heads=4,
-        initializer_range=0.05,
-        hidden_dropout_prob=0,
-        attention_probs_dropout_prob=0,
+        **SMALL,
         **options,
     )
 

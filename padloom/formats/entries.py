@@ -1,11 +1,15 @@
 """The formats that come with padloom. Their parts are named, so that listing them imports no heavy library."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from padloom.formats.format import Format
+
+PAGE_NAME = re.compile(r"\.(htm|warc)", re.IGNORECASE)
 
 
 class Pages(Format):
@@ -14,7 +18,11 @@ class Pages(Format):
 
     def config_for(self, paths: Sequence[str]) -> str | None:
         places = (Path(path).expanduser() for path in paths)
-        return "html" if any(".htm" in p.name.lower() or any(p.rglob("*.[hH][tT][mM]*")) for p in places) else None
+        return (
+            "html"
+            if any(PAGE_NAME.search(file.name) for place in places for file in chain([place], place.rglob("*")))
+            else None
+        )
 
     def collator_options(self, options: Mapping[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
         sizes = {"max_length": self.item_width(options), "max_node_len": options.get("max_node_len", 10)}
@@ -32,6 +40,7 @@ HBERT = Pages(
     source="source",
     lengths={"token_input_ids": "leaves"},
     show="padloom.formats.showing:tree",
+    answers="padloom.predicting.pages:PageAnswers",
     demo="padloom.demo.recipes:HBERT",
 )
 SENTENCE = Format(

@@ -13,7 +13,7 @@ import numpy as np
 
 from collators.base import IGNORE
 from loading_scripts.fields.tokens.tokenizers import Tokenizer
-from loading_scripts.pages.rows import FIRST_SLOT
+from loading_scripts.pages.rows import FIRST_SLOT, in_document_order
 
 MOST_TOKENS, MOST_WORDS = 160, 40
 RUN_START, RUN_END = 40, 12
@@ -113,21 +113,10 @@ def vectors(row: dict[str, Any], tokenizer: None, names: list[str]) -> Iterator[
 
 
 def tree(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
-    """Depth first. Each layer's items, in document order, fill the slots of the layer above."""
-    first_nodes, first_leaves = (np.cumsum(row[key]) - row[key] for key in ("node_num", "seq_num"))
-    layers = [iter(position.tolist()) for position in row["position"]]
-
-    def item(layer: int) -> Iterator[Line]:
-        if (place := next(layers[layer])) >= row["node_num"][layer]:
-            leaf = first_leaves[layer] + place - row["node_num"][layer]
-            columns = (row[key][leaf] for key in ("token_input_ids", "token_labels", "attention_mask"))
-            yield Line(layer + 1, tokens(*columns, tokenizer))  # type: ignore[call-arg]
-            return
-        node, tag = first_nodes[layer] + place, slice(1, FIRST_SLOT)
-        ids, labels = row["node_input_ids"][node, tag], row["node_labels"][node, tag]
-        yield Line(layer + 1, tokens(ids, labels, np.ones(1), tokenizer))
-        for _ in range(row["waiting_mask"][node].sum()):
-            yield from item(layer + 1)
-
-    for _ in range(row["node_num"][0] + row["seq_num"][0]):
-        yield from item(0)
+    for layer, is_leaf, at in in_document_order(row["seq_num"], row["node_num"], row["position"], row["waiting_mask"]):
+        part, places = ("token", slice(None)) if is_leaf else ("node", slice(1, FIRST_SLOT))
+        ids = row[f"{part}_input_ids"][at, places]
+        labels = row[f"{part}_labels"][at, places] if f"{part}_labels" in row else np.full(len(ids), IGNORE)
+        yield Line(layer + 1, tokens(ids, labels, row["attention_mask"][at] if is_leaf else np.ones(1), tokenizer))
+    if "labels" in row:
+        yield Line(1, [Piece("label", "note"), Piece(_label(row["labels"], names), "target")])

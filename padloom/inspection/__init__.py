@@ -14,7 +14,7 @@ from padloom.formats.showing import Line
 from padloom.inspection.batch import decoded_batch
 from padloom.inspection.figures import SplitFigures, figures_of
 from padloom.inspection.page import as_html
-from padloom.inspection.repeats import Repeats, find_repeats
+from padloom.inspection.repeats import Repeats, find_repeats, find_shared_sources
 from padloom.inspection.terminal import as_text
 
 
@@ -32,6 +32,8 @@ class Inspection:
     notes: list[str]
     batch_shapes: dict[str, list[int]]
     batch: list[Line]
+    shared_sources: Repeats
+    """The pages or documents whose rows are in more than one split."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -67,4 +69,12 @@ def inspect(dataset: Any, *, batch_size: int = 8, tokenizer: TokenizerSpec | Non
     figures = {name: figures_of(split, name, format, batch_size, tokenizer) for name, split in splits.items()}
     notes = [note for source in (report, *report.sources) for note in source.remarks()] if report else []
     repeats, batch = find_repeats(splits, format), decoded_batch(first, format, batch_size, tokenizer)
-    return Inspection(report.format if report else None, batch_size, figures, *repeats, notes, *batch)
+    return Inspection(
+        report.format if report else None,
+        batch_size,
+        figures,
+        *repeats,
+        notes,
+        *batch,
+        find_shared_sources(splits, format),
+    )

@@ -48,8 +48,9 @@ def as_html(inspection: "Inspection", *, whole_page: bool) -> str:
         )
         if inspection.duplicates[name].count:
             parts.append(f"<details><summary>Duplicates</summary>{_examples(inspection.duplicates[name])}</details>")
-    alarm = ' class="alarm"' if inspection.leaks.count else ""
-    parts.append(f"<h2{alarm}>{wording.leak_title(inspection.leaks)}</h2>{_examples(inspection.leaks)}")
+    for title, leaks in wording.leaks(inspection).items():
+        alarm = ' class="alarm"' if leaks.count else ""
+        parts.append(f"<h2{alarm}>{title}</h2>{_examples(leaks)}")
     if inspection.notes:
         parts.append(f"<h2>Notes</h2>{_list(inspection.notes)}")
     legend = Line(0, [Piece("target", "target"), Piece("masked target", "masked"), Piece("padding", "padding")])

@@ -72,6 +72,27 @@ def find_repeats(splits: Mapping[str, Dataset], format: Format) -> tuple[dict[st
     return duplicates, Repeats(len(leaked), [example(key, list(splits)) for key in shown_leaks])
 
 
+def find_shared_sources(splits: Mapping[str, Dataset], format: Format) -> Repeats:
+    having = {
+        name: split.select_columns(format.source) for name, split in splits.items() if format.source in split.features
+    }
+    keys = {
+        name: np.concatenate([_keys(t, t.column_names) for t in tables_of(split)])
+        for name, split in having.items()
+        if len(having) > 1
+    }
+    values, counts = np.unique(
+        np.concatenate([np.zeros(0, np.uint64), *map(np.unique, keys.values())]), return_counts=True
+    )
+    examples = []
+    for key in values[counts > 1][:MOST_EXAMPLES].tolist():
+        rows = {name: at[key] for name in keys if (at := _rows_with(keys[name], [key]))}
+        name, (first, *_) = next(iter(rows.items()))
+        source = str(having[name].with_format(None)[first][format.source])
+        examples.append(Repeat(source[:200], {name: [f"row {n}" for n in at] for name, at in rows.items()}))
+    return Repeats(int((counts > 1).sum()), examples)
+
+
 def _key_columns(format: Format, splits: Mapping[str, Dataset]) -> list[str]:
     """Those of the text, or else of the ids or vectors, or else all that the splits share."""
     first, *others = splits.values()

@@ -34,8 +34,8 @@ def _lines(inspection: "Inspection") -> Iterator[str]:
                 bar = "█" * -(-BAR * count // tallest)
                 yield f"  {set_cell_size(printable(label), width)} {bar} {count:,}"
         yield ""
-    yield f"== {wording.leak_title(inspection.leaks)}"
-    yield from _examples(inspection.leaks, None)
+    for title, leaks in wording.leaks(inspection).items():
+        yield from [f"== {title}", *_examples(leaks, None)]
     yield from ["", "== Notes", *inspection.notes] if inspection.notes else []
     yield from ["", "== The first batch: «target», ⟦masked target⟧, (padding)", wording.shapes(inspection)]
     for line in inspection.batch:

@@ -28,8 +28,12 @@ def facts(inspection: "Inspection", name: str) -> list[str]:
     return [*lines, f"Duplicate rows: {_counted(inspection.duplicates[name])}"]
 
 
-def leak_title(leaks: Repeats) -> str:
-    return f"Texts in more than one split: {_counted(leaks)}"
+def leaks(inspection: "Inspection") -> dict[str, Repeats]:
+    """Each kind, by its title."""
+    kinds = {"Texts": inspection.leaks} | (
+        {"Sources": inspection.shared_sources} if inspection.shared_sources.count else {}
+    )
+    return {f"{kind} in more than one split: {_counted(found)}": found for kind, found in kinds.items()}
 
 
 def plots(split: SplitFigures) -> dict[str, list[tuple[str, int]]]:

@@ -43,14 +43,17 @@ class Answers:
         return (logits[0] if isinstance(logits, tuple) else logits).float()
 
     def table(self, outputs: np.ndarray) -> pa.Table:
-        return self.beside(self.split, *self.answers(outputs))
+        return self.beside(self.split, np.arange(len(outputs)), *self.answers(outputs))
 
-    def beside(self, rows: Dataset, prediction: pa.Array, score: pa.Array) -> pa.Table:
+    def beside(self, rows: Dataset, indices: np.ndarray, prediction: pa.Array, score: pa.Array) -> pa.Table:
+        """The answers after the columns of the rows at `indices`."""
         kept = [name for name in rows.column_names if name not in (*FOR_THE_MODEL, self.format.ids)]
         if taken := {"prediction", "score"}.intersection(kept):
             raise ValueError(f"The rows have a column {taken.pop()!r} already. Rename it first.")
-        table = rows.with_format("arrow")[:].select(kept)
-        return pa.table({**{name: table[name] for name in kept}, "prediction": prediction, "score": score})
+        table = rows.select_columns(kept).with_format("arrow")[:] if kept else {}
+        return pa.table(
+            {**{name: table[name].take(indices) for name in kept}, "prediction": prediction, "score": score}
+        )
 
     def answers(self, outputs: np.ndarray) -> tuple[pa.Array, pa.Array]:
         """The prediction and the score for each row of logits."""

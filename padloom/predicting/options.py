@@ -11,15 +11,16 @@ from padloom.fetch.tables import tables_of
 from padloom.formats.provenance import format_of
 
 
-def label_options(dataset: Any) -> dict[str, Any]:
+def label_options(dataset: Any, column: str | None = None) -> dict[str, Any]:
     """`num_labels`, `id2label`, `label2id` and `problem_type` for a split or a dict of splits.
 
     Pass them to `from_pretrained`, and the saved model names its classes. Vectors of only 0 and 1 are
     multi-label, and other floats are a regression.
+    `column` names other labels than the format's, such as `leaf_labels`.
     """
     for split in dataset.values() if isinstance(dataset, Mapping) else [dataset]:
-        if (column := format_of(split).labels) in (split.features or ()):
-            names, problem = _names_and_problem(split, column)
+        if (name := column or format_of(split).labels) in (split.features or ()):
+            names, problem = _names_and_problem(split, name)
             if problem == "single_label_classification" and len(names) < 2:
                 raise ValueError(f"There is only the class {names[0]!r}. Name all classes with label_names=.")
             id2label = dict(enumerate(names))

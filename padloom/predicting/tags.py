@@ -34,7 +34,7 @@ class TagAnswers(Answers):
         firsts = record_starts(rows)
         counts = np.add.reduceat(sizes, firsts)
         names = pa.array(self.names).take(best.astype(np.int64))
-        table = self.beside(self.split.select(firsts), lists(names, counts), lists(chance.copy(), counts))
+        table = self.beside(self.split, firsts, lists(names, counts), lists(chance.copy(), counts))
         table = table.set_column(table.column_names.index("words"), "words", lists(words.flatten(), counts))
         tags = rows["labels"].chunk(0).flatten().to_numpy() if "labels" in rows.column_names else np.zeros(0)
         if len(tags := tags[tags != NO_TAG]) == len(owners):

@@ -5,13 +5,14 @@ import logging
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 
 from collators.private_api import uses_flash
 from loading_scripts.files.errors import printable
 from padloom.unpadding import private_api
 from padloom.unpadding.batch import Batch, read_batch
-from padloom.unpadding.head import run_unpadded
+from padloom.unpadding.head import body_of, run_unpadded
 from padloom.unpadding.limits import Limits, limits_of, needs_one_call, needs_padding
 from padloom.unpadding.plan import Plan, cheapest
 from padloom.unpadding.probe import pad_id_of, probe
@@ -80,10 +81,23 @@ def _prepared(model: Any, arguments: dict[str, Any]) -> tuple[Verdict, Batch, Pl
         return None
     if (batch := read_batch(arguments, verdict, pad_id_of(model))) is None:
         return None
+    return verdict, batch, _plan(model, verdict, limits, batch, arguments["input_ids"].device)
+
+
+def _plan(model: Any, verdict: Verdict, limits: Limits, batch: Batch, device: torch.device) -> Plan | None:
     ways, (rows, width), longest = verdict.ways[batch.situation], batch.real.shape, batch.lengths.max()
     if width > limits.widest_batch:
-        return verdict, batch, None
+        return None
     widest_packed = max(limits.widest_row, longest) if ways.packed and longest <= limits.longest_packed else 0
     most_groups = 0 if not ways.grouped else 1 if needs_one_call(model) else rows
-    costs = limits.costs(model, arguments["input_ids"].device)
-    return verdict, batch, cheapest(batch, costs, widest_packed, most_groups)
+    return cheapest(batch, limits.costs(model, device), widest_packed, most_groups)
+
+
+@torch.compiler.disable
+def real_states(encoder: Any, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+    """A bare encoder's states for the real tokens of a padded batch, one after another."""
+    arguments = {"input_ids": input_ids, "attention_mask": attention_mask}
+    verdict, batch, plan = _prepared(encoder, arguments) or (None, None, None)
+    if verdict is None or batch is None or plan is None:
+        return encoder(**arguments).last_hidden_state[attention_mask.bool()]
+    return body_of(encoder, verdict).unpadded(arguments, batch, plan, np.flatnonzero(batch.real)).last_hidden_state[0]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property
@@ -31,6 +32,8 @@ from loading_scripts.fields.tokens.tokenizers import Tokenizer, TokenizerSpec, l
 from loading_scripts.fields.tokens.words import Words
 
 AUTO = "auto"
+STRETCH = re.compile(r".{1,2000}[^ ]{0,2000}")
+"""A long line is tokenized in stretches that end with a word, as the tokenizer needs 100 bytes for each character."""
 
 
 class Encoder:
@@ -117,6 +120,14 @@ class Encoder:
         tokens, _ = engine(pa.array(texts, pa.string()))
         marks = np.flatnonzero(tokens == engine.backend.token_to_id("\0"))
         return np.delete(tokens, marks), np.diff(marks, append=len(tokens)) - 1
+
+    def offsets(self, line: str) -> list[int]:
+        """Where in the line each of its bare tokens begins."""
+        if not isinstance(self._engine, Engine):
+            raise ValueError("The places of tokens need a tokenizer with a tokenizer.json, which this one lacks.")
+        stretches = list(STRETCH.finditer(line))
+        encodings = self._engine.backend.encode_batch([match[0] for match in stretches], add_special_tokens=False)
+        return [match.start() + at for match, own in zip(stretches, encodings, strict=True) for at, _ in own.offsets]
 
     def engine_with(self, tokens: Sequence[AddedToken] = ()) -> Engine | None:
         """One that reads special tokens as text, and knows these further tokens. Only a Rust tokenizer has one."""

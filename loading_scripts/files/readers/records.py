@@ -1,6 +1,7 @@
 """A block of records, column by column, and what all readers have in common."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -46,6 +47,8 @@ class Signs:
     """The column in which the file ends, if it ends without a line break."""
     lists_if_any_has_two: bool = False
     """The labels come as lists, but mean one class each unless some record has several."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """What the file holds beside records. A block that has only this is empty."""
     swallowed: dict[int, dict[str, list[str]]] = field(default_factory=dict)
     """For each record whose lines would all be rows but for its quotes: its line, and those rows' columns."""
 
@@ -149,11 +152,14 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        """Yield the shard's records, in blocks that are never empty."""
+        """Yield the shard's records, in blocks."""
 
     def read_all(self, shards: Iterable[Shard], keys: Sequence[str]) -> Iterator[Records]:
         """A reader that serves many small files can put their records into one block."""
         return (records for shard in shards for records in self.read(shard, keys))
+
+    def can_cut(self, file: DataFile) -> bool:
+        return file.divisible
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
         """Byte offsets, about `step` apart, at which a record begins."""

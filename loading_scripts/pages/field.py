@@ -1,0 +1,125 @@
+"""The fields of `hbert`: a raw page, or a row of Webformer's."""
+
+from collections.abc import Iterator, Mapping
+from collections.abc import Sequence as Many
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from datasets import Sequence, Value
+
+from loading_scripts.core.counts import Counts
+from loading_scripts.fields.field import Field, Rows
+from loading_scripts.files.data_files import DataFile, Shard
+from loading_scripts.files.errors import FormatError, printable, shown
+from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
+from loading_scripts.files.readers import Reader, Records
+from loading_scripts.files.readers.records import missing_column
+from loading_scripts.pages.decoding import BadPage, decode_page
+from loading_scripts.pages.flat_rows import read_flat_rows
+from loading_scripts.pages.outline import Outline, outline_of
+from loading_scripts.pages.page_rows import RowMaker
+from loading_scripts.pages.rows import to_columns
+from loading_scripts.pages.warc import CONTENT_TYPE
+
+
+def row_features(max_node_len: int) -> dict[str, Any]:
+    def nested(dtype: str, length: int = -1) -> Sequence:
+        return Sequence(Sequence(Value(dtype), length=length))
+
+    return {
+        "token_input_ids": nested("int32"),
+        "inputs_type_idx": nested("int8"),
+        "token_labels": nested("int32"),
+        "node_input_ids": nested("int32", max_node_len),
+        "node_labels": nested("int32", max_node_len),
+        "waiting_mask": nested("int8", max_node_len),
+        **{name: Sequence(Value("int32")) for name in ("token_layer_index", "node_layer_index", "seq_num", "node_num")},
+        "position": nested("int32"),
+    }
+
+
+@dataclass
+class FlatRows(Field, Reader):
+    """Reads Webformer's JSON Lines, and stores each line without its padding."""
+
+    config: Any
+
+    def read(self, shard: Shard, keys: Many[str]) -> Iterator[Records]:
+        for rows in read_flat_rows(shard, self.config.max_seq_len, self.config.max_node_len, self.config.pad_token_id):
+            yield Records(shard, list(rows), {"row": list(rows.values())}, [])
+
+    def cuts(self, file: DataFile, step: int) -> list[int]:
+        return file.line_starts(step)
+
+    def keys(self, split: str) -> list[str]:
+        return ["row"]
+
+    @property
+    def features(self) -> Mapping[str, Any]:
+        return row_features(self.config.max_node_len)
+
+    def encode(self, records: Records, counts: Counts) -> Rows:
+        return Rows(to_columns(records.values("row"), self.config.max_node_len))
+
+
+@dataclass
+class PageField(Field):
+    config: Any
+    maker: RowMaker
+
+    def keys(self, split: str) -> list[str]:
+        return ["html"]
+
+    @property
+    def features(self) -> Mapping[str, Any]:
+        text = {"leaf_text": Sequence(Value("string"))} if self.config.keep_text else {}
+        return row_features(self.config.max_node_len) | text | {"part": Value("int32")}
+
+    def identities(self, records: Records) -> list[str]:
+        """A page's id or URL, as a second visit may find it changed. Without one, its contents."""
+        pages = zip(records.values("id"), records.values("html"), strict=True)
+        return [
+            (html.decode("latin-1") if isinstance(html, bytes) else str(html)) if key is None else str(key)
+            for key, html in pages
+        ]
+
+    def encode(self, records: Records, counts: Counts) -> Rows:
+        if "html" not in records.columns and records.numbers[0] == 1 and not records.shard.start:
+            raise missing_column(records.place(0), "html", None, records.names)
+        pages = dict(self._outlines(records, counts))
+        columns, sizes = self.maker.columns(list(pages.values()), counts)
+        return Rows(columns, np.array(list(pages), np.int64).repeat(sizes))
+
+    def _outlines(self, records: Records, counts: Counts) -> Iterator[tuple[int, Outline]]:
+        for index, (html, content_type) in enumerate(
+            zip(records.values("html"), records.values(CONTENT_TYPE), strict=True)
+        ):
+            try:
+                yield index, outline_of(_text(html, self.config.encoding, content_type, counts))
+            except (BadPage, FormatError) as problem:
+                message = f"{_place(records, index)}: {problem}" if isinstance(problem, BadPage) else str(problem)
+                if self.config.bad_pages != "skip":
+                    raise FormatError(f'{message} To leave such pages out, pass bad_pages="skip".') from None
+                counts.skip(message)
+
+
+def _place(records: Records, index: int) -> object:
+    if CONTENT_TYPE in records.columns:
+        return f"{records.shard.file.name}, {printable(str(records.values('id')[index]))}"
+    return records.place(index).shard.file.name if records.files else records.place(index)
+
+
+def _text(html: object, encoding: str | None, content_type: str | None, counts: Counts) -> str:
+    if isinstance(html, Exception):
+        raise html
+    if not isinstance(html, str | bytes):
+        found = "null or missing" if html is None else f"{shown(html)}, not text"
+        raise BadPage(f"'html' is {found}. Store the page as a string.")
+    if len(html) > LARGEST_RECORD:
+        raise BadPage(f"the page is {TOO_LARGE}. Divide it.")
+    if isinstance(html, str):
+        return html
+    text, replaced = decode_page(html, encoding, content_type)
+    counts.losses["read with a few undecodable bytes"] += replaced > 0
+    return text

@@ -1,0 +1,31 @@
+"""The text of each leaf, as the page has it."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from loading_scripts.fields.tokens.encoder import Encoder
+from loading_scripts.pages.outline import TEXT, Outline
+
+
+class LeafText:
+    """`firsts` and `lengths` say which tokens of a stream each of the page's symbols became."""
+
+    def __init__(self, page: Outline, firsts: np.ndarray, lengths: np.ndarray, encoder: Encoder) -> None:
+        is_text = np.array(page.symbols) == TEXT
+        self.text, self.parts, self.encoder = page.text, page.text.split("\0")[1:], encoder
+        self.firsts, self.ends = firsts[is_text].tolist(), (firsts + lengths)[is_text].tolist()
+        self.starts = np.cumsum([page.text.find("\0") + 1, *(len(part) + 1 for part in self.parts)]).tolist()
+        self._offsets: dict[int, list[int]] = {}
+
+    def between(self, start: int, end: int) -> str:
+        return self.text[self._character(start) : self._character(end)].replace("\0", "").strip()
+
+    def _character(self, token: int) -> int:
+        """Where a token begins. Only a text that is cut needs to be tokenized again for that."""
+        part = bisect_right(self.ends, token)
+        if part == len(self.parts) or token <= self.firsts[part]:
+            return self.starts[part]
+        if part not in self._offsets:
+            self._offsets[part] = self.encoder.offsets(self.parts[part])
+        return self.starts[part] + self._offsets[part][token - self.firsts[part]]

@@ -1,0 +1,127 @@
+"""The page model with a head. Each `forward` names all columns that it needs, as `Trainer` drops the others."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.utils import ModelOutput
+
+from collators.base import IGNORE
+from padloom.models.config import HBertConfig
+from padloom.models.layered import HBertModel, HBertPreTrainedModel, padded, pooled, unmasked
+
+
+@dataclass
+class HBertHeadOutput(ModelOutput):
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+
+
+class HBertForPreTraining(HBertPreTrainedModel):
+    """Predicts the masked words and tags. Its `logits` are those of the targets alone, with the words first."""
+
+    def __init__(self, config: HBertConfig) -> None:
+        super().__init__(config)
+        self.hbert = HBertModel(config)
+        width = self.get_input_embeddings().weight.shape[1]
+        self.transform = nn.Sequential(nn.Linear(config.text_config.hidden_size, width), nn.GELU(), nn.LayerNorm(width))
+        self.post_init()
+
+    def forward(
+        self,
+        token_input_ids: Tensor,
+        attention_mask: Tensor,
+        inputs_type_idx: Tensor,
+        node_input_ids: Tensor,
+        waiting_mask: Tensor,
+        token_layer_index: Tensor,
+        node_layer_index: Tensor,
+        seq_num: Tensor,
+        node_num: Tensor,
+        position: Tensor,
+        token_labels: Tensor,
+        node_labels: Tensor,
+        **others: Any,
+    ) -> HBertHeadOutput:
+        states = self.hbert.states(locals())
+        words, tags = token_labels[attention_mask.bool()], node_labels[states.trees.is_node]
+        is_word, is_tag = words != IGNORE, tags != IGNORE
+        in_leaves = states.tokens[is_word] + states.leaves[states.token_leaves[is_word]]
+        hidden = self.transform(torch.cat([in_leaves, states.places[is_tag]]))
+        logits, targets = (
+            functional.linear(hidden, self.get_input_embeddings().weight),
+            torch.cat([words[is_word], tags[is_tag]]),
+        )
+        return HBertHeadOutput(_cross_entropy(logits, targets), logits)
+
+
+class _Classifier(HBertPreTrainedModel):
+    def __init__(self, config: HBertConfig) -> None:
+        super().__init__(config)
+        self.hbert, self.num_labels = HBertModel(config), config.num_labels
+        self.classifier = nn.Sequential(
+            nn.Dropout(config.node_dropout), nn.Linear(config.text_config.hidden_size, config.num_labels)
+        )
+        self.post_init()
+
+
+class HBertForPageClassification(_Classifier):
+    """Gives `logits` (B, classes). `labels` are classes, several labels or numbers, as `problem_type` says."""
+
+    def forward(
+        self,
+        token_input_ids: Tensor,
+        attention_mask: Tensor,
+        inputs_type_idx: Tensor,
+        node_input_ids: Tensor,
+        waiting_mask: Tensor,
+        token_layer_index: Tensor,
+        node_layer_index: Tensor,
+        seq_num: Tensor,
+        node_num: Tensor,
+        position: Tensor,
+        labels: Tensor | None = None,
+        **others: Any,
+    ) -> HBertHeadOutput:
+        logits = self.classifier(pooled(self.hbert.states(unmasked(locals() | others))))
+        if labels is None:
+            return HBertHeadOutput(logits=logits)
+        if not labels.is_floating_point() and labels.ndim == 1 and self.num_labels > 1:
+            return HBertHeadOutput(_cross_entropy(logits, labels), logits)
+        is_regression = self.config.problem_type == "regression" or (
+            self.config.problem_type is None and self.num_labels == 1
+        )
+        loss = functional.mse_loss if is_regression else functional.binary_cross_entropy_with_logits
+        return HBertHeadOutput(loss(logits.float(), labels.float().view_as(logits)), logits)
+
+
+class HBertForLeafClassification(_Classifier):
+    """Gives `logits` (B, T, classes). `leaf_labels` hold a class for each leaf, or -100."""
+
+    def forward(
+        self,
+        token_input_ids: Tensor,
+        attention_mask: Tensor,
+        inputs_type_idx: Tensor,
+        node_input_ids: Tensor,
+        waiting_mask: Tensor,
+        token_layer_index: Tensor,
+        node_layer_index: Tensor,
+        seq_num: Tensor,
+        node_num: Tensor,
+        position: Tensor,
+        leaf_labels: Tensor | None = None,
+        **others: Any,
+    ) -> HBertHeadOutput:
+        states = self.hbert.states(unmasked(locals() | others))
+        logits, is_leaf = self.classifier(states.leaves), states.trees.is_leaf
+        return HBertHeadOutput(
+            None if leaf_labels is None else _cross_entropy(logits, leaf_labels[is_leaf]), padded(logits, is_leaf)
+        )
+
+
+def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """With no target it is 0, and not NaN."""
+    return functional.cross_entropy(logits.float(), targets, reduction="sum") / (targets != IGNORE).sum().clamp(min=1)
