@@ -14,6 +14,7 @@ nav:
       - Train a language model: language.md
       - Train a tagger: tags.md
       - Train a summarizer: seq2seq.md
+      - Train on web pages: crawls.md
       - Inspect and check: checking.md
       - Train without padding: unpad.md
       - Loops, processes and resuming: training.md

@@ -13,6 +13,7 @@ SUITES = [
     "hbert",
     "pages",
     "sentence",
+    "builds",
     "readers",
     "language",
     "sentiment",
@@ -21,16 +22,20 @@ SUITES = [
     "scale",
     "long_records",
     "training",
+    "page_models",
     "finetuning",
+    "whole_job",
 ]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument(
+        "suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default. Or quick, a row of each kind"
+    )
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES):
+    if unknown := set(arguments.suites) - {*SUITES, "quick"}:
         parser.error(f"there is no suite {unknown.pop()!r}")
     if not (data := os.environ.get("PADLOOM_REAL_DATA")):
         parser.error("set PADLOOM_REAL_DATA to the folder of real files that docs/performance.md describes")

@@ -46,21 +46,21 @@ class Bench:
     scratch: Path
     rounds: int
 
-    def race(self, contenders: Mapping[str, Callable[[], object]]) -> dict[str, list[float]]:
+    def race(self, contenders: Mapping[str, Callable[[], object]], warm_up: bool = True) -> dict[str, list[float]]:
         """Seconds a run for each contender in each round, after a round of warm-up. The order turns each round.
 
         A turn repeats its run for at least a second, so that short and long runs meet the same noise.
         """
         names = list(contenders)
         times: dict[str, list[float]] = {name: [] for name in names}
-        for turn in range(self.rounds + 1):
+        for turn in range(self.rounds + warm_up):
             for name in names[turn % len(names) :] + names[: turn % len(names)]:
                 gc.collect()
                 runs: list[float] = []
                 while sum(runs) < 1:
                     runs.append(self._time(contenders[name]))
                 times[name].append(sum(runs) / len(runs))
-        return {name: seconds[1:] for name, seconds in times.items()}
+        return {name: seconds[-self.rounds :] for name, seconds in times.items()}
 
     def _time(self, work: Callable[[], object]) -> float:
         """One run. The caches that it makes are removed afterwards, or they would slow the next one's writes."""
@@ -92,6 +92,12 @@ def speedup(measure: str, times: Mapping[str, list[float]], *baselines: str, at_
     return Result(
         measure, ratios, f"{median(times['ours']):#.3g} s, {median(theirs):#.3g} s".replace(". ", " "), at_least
     )
+
+
+def slowdown(measure: str, times: Mapping[str, list[float]], baseline: str, at_most: float) -> Result:
+    """How many times as long as the baseline `ours` takes."""
+    found = speedup(measure, times, baseline, at_least=None)
+    return Result(measure, [1 / ratio for ratio in found.ratios], found.figures, at_most=at_most)
 
 
 def epoch(dataset: Any, collator: Callable[..., Any], batch_size: int, shuffle: bool = True) -> Callable[[], None]:

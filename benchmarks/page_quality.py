@@ -42,12 +42,12 @@ def word_f1(found: str, truth: str) -> float:
 def labelled(row: dict[str, Any]) -> dict[str, list[int]]:
     """A leaf is content if most of its runs of three words are, or if it is a whole line of the content."""
     content = words(row["main_content"])
-    known = {
+    known: set[tuple[str, ...]] = {
         *zip(content, content[1:], content[2:], strict=False),
         *(tuple(words(line)) for line in row["main_content"].splitlines()),
     }
     leaves = (words(text) for text in row["leaf_text"])
-    runs = (list(zip(own, own[1:], own[2:], strict=False)) or [tuple(own)] for own in leaves)
+    runs = ([tuple(own[at : at + 3]) for at in range(max(len(own) - 2, 1))] for own in leaves)
     return {"leaf_labels": [int(mean(run in known for run in own) >= 0.5) if own[0] else -100 for own in runs]}
 
 
@@ -114,7 +114,7 @@ def main() -> None:
         flush=True,
     )
 
-    model.base_model.save_pretrained(OUTPUT)
+    model.hbert.save_pretrained(OUTPUT)
     classifier = HBertForPageClassification.from_pretrained(OUTPUT, **padloom.label_options(splits))
     first_parts = splits["validation"].filter(lambda part: part < MOST_PARTS["pages"], input_columns="part")
     found = padloom.predictions(trained(classifier, train, "pages", 2), first_parts)

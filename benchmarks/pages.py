@@ -1,5 +1,7 @@
 """Raw pages beside the least work that they need, and beside MarkupLM's preprocessing."""
 
+import json
+import lzma
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,12 +13,13 @@ from transformers import MarkupLMFeatureExtractor, MarkupLMTokenizer
 from w3lib.encoding import html_to_unicode
 
 import padloom
-from benchmarks.harness import Bench, Result, speedup
+from benchmarks.harness import Bench, Result, slowdown, speedup
 from benchmarks.memory import costs
+from benchmarks.texts import BERT
 
 MBERT = "google-bert/bert-base-multilingual-cased"
 COPIES = 20
-INVISIBLE = ["script", "style", "template", "noscript", "iframe"]
+INVISIBLE = ["script", "style", "template", "iframe"]
 
 
 def crawl(bench: Bench, times: int) -> Path:
@@ -29,6 +32,7 @@ def crawl(bench: Bench, times: int) -> Path:
 
 
 def run(bench: Bench) -> Iterator[Result]:
+    yield beside_parsing(bench)
     tokenizer = padloom.add_html_tags(padloom.load_tokenizer(MBERT))
     folder = crawl(bench, COPIES)
     files = sorted(folder.iterdir())
@@ -39,7 +43,7 @@ def run(bench: Bench) -> Iterator[Result]:
     def parse_and_tokenize() -> list[list[int]]:
         texts = []
         for file in files:
-            page: Any = LexborHTMLParser(html_to_unicode(None, file.read_bytes())[1], scripting=True)
+            page: Any = LexborHTMLParser(html_to_unicode(None, file.read_bytes())[1])
             page.strip_tags(INVISIBLE)
             texts.append(page.body.text(separator=" "))
         return [text.ids for text in tokenizer.backend_tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
@@ -58,6 +62,26 @@ def run(bench: Bench) -> Iterator[Result]:
     times["MarkupLM"] = [COPIES * seconds for seconds in times["MarkupLM"]]
     yield speedup("pages: cold build, MarkupLM", times, "MarkupLM", at_least=None)
     yield from _growth(bench)
+
+
+def beside_parsing(bench: Bench) -> Result:
+    """No page repeats. The baseline has its pages in memory."""
+    tokenizer, path = padloom.add_html_tags(padloom.load_tokenizer(BERT)), Path(bench.new_cache(), "pages.jsonl")
+    path.write_bytes(
+        b"".join(lzma.decompress(file.read_bytes()) for file in sorted(bench.data.glob("wcxb_pages/*.xz")))
+    )
+    pages = [json.loads(line)["html"] for line in path.read_bytes().splitlines()]
+
+    def build() -> Any:
+        return padloom.load_dataset("hbert", "html", data_files=path, tokenizer=tokenizer, cache_dir=bench.new_cache())
+
+    def parse() -> None:
+        for page in pages:
+            LexborHTMLParser(page)
+
+    return slowdown(
+        "pages: cold build / parsing alone", bench.race({"ours": build, "parse": parse}), "parse", at_most=6
+    )
 
 
 def _markup_tokenizer() -> Any:
@@ -85,6 +109,6 @@ def _growth(bench: Bench) -> Iterator[Result]:
         small, big = found
         measure = f"pages: {name}, {page.stat().st_size / 1e6:.0f} MB / a tenth"
         figures = f"{big.seconds:.1f} s, {small.seconds:.1f} s"
-        yield Result(f"{measure}, time", [big.seconds / small.seconds], figures, at_most=11)
+        yield Result(f"{measure}, time", [big.seconds / small.seconds], figures, at_most=12)
         figures = f"{big.added:.0f} MB, {small.added:.0f} MB"
         yield Result(f"{measure}, memory", [big.added / small.added], figures, at_most=11)

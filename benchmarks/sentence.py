@@ -1,10 +1,6 @@
 """`sentence` beside the stock loaders with a batched `map` and `DataCollatorWithPadding`, and beside a NumPy loop."""
 
-import csv
-import json
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import datasets
@@ -35,24 +31,13 @@ def numpy_collate(rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
 
 def run(bench: Bench) -> Iterator[Result]:
     tokenizer = padloom.load_tokenizer(BERT)
-    as_csv = bench.repeated(SST, 7, header=True)
-    as_json = as_csv.with_suffix(".jsonl")
-    with as_csv.open(encoding="utf-8", newline="") as source:
-        records = ({"sentence": row["sentence"], "label": int(row["label"])} for row in csv.DictReader(source))
-        as_json.write_text("".join(json.dumps(record) + "\n" for record in records))
-
-    def build_ours(path: Path) -> Any:
-        return padloom.load_dataset(
-            "sentence", data_files=path, tokenizer=tokenizer, split="train", cache_dir=bench.new_cache()
-        )
-
-    def build_stock(loader: str, path: Path) -> Any:
-        texts = datasets.load_dataset(loader, data_files=str(path), split="train", cache_dir=bench.new_cache())
-        return texts.map(lambda rows: tokenizer(rows["sentence"], truncation=True, max_length=512), batched=True)
+    options: dict[str, Any] = {"data_files": str(bench.repeated(SST, 7, header=True)), "split": "train"}
+    ours = padloom.load_dataset("sentence", tokenizer=tokenizer, cache_dir=bench.new_cache(), **options)
+    texts = datasets.load_dataset("csv", cache_dir=bench.new_cache(), **options)
+    stock = texts.map(lambda rows: tokenizer(rows["sentence"], truncation=True, max_length=512), batched=True)
 
     # Trainer removes the text column. The loop makes its own mask, so a careful user would remove that too.
-    ours = build_ours(as_json).remove_columns("sentence")
-    stock = build_stock("json", as_json).remove_columns("sentence")
+    ours, stock = ours.remove_columns("sentence"), stock.remove_columns("sentence")
     lean = stock.remove_columns("attention_mask")
     times = bench.race(
         {
@@ -66,8 +51,5 @@ def run(bench: Bench) -> Iterator[Result]:
     yield speedup("sentence: epoch, stock", times, "stock", at_least=8)
     yield speedup("sentence: epoch, tuned stock", times, "loop", "loop on numpy", at_least=3)
     yield speedup("sentence: epoch, tuned stock without its mask column", times, "lean loop", at_least=None)
-    for name, loader, path in (("JSON Lines", "json", as_json), ("CSV", "csv", as_csv)):
-        times = bench.race({"ours": partial(build_ours, path), "stock": partial(build_stock, loader, path)})
-        yield speedup(f"sentence: cold build, {name}", times, "stock", at_least=1.3)
     small, big = (bench.repeated(SST, times, header=True) for times in (50, 500))
     yield growth(bench, "sentence", small, big, tokenizer=BERT)

@@ -76,7 +76,7 @@ class Collator(DataCollatorWithPadding, ABC):
         return layout.pad({"input_ids": (ids.values, self.pad_id), "attention_mask": MASK, **beside})
 
     def row_labels(self, columns: Columns, lengths: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        """`labels`, if the rows have a class, a number or a vector each. Their `lengths` tell a label for each token."""
+        """`labels`, if the rows have a class, a number or a vector each. With `lengths`, one per token is refused."""
         if (name := next((name for name in ("labels", "label") if name in columns.names), None)) is None:
             return {}
         values, nulls = columns.scalars(name)

@@ -108,7 +108,7 @@ def zipped(members):
     return out.getvalue()
 
 
-def three_ways(name, **options):
+def three_ways(name, /, **options):
     """The rows of each split, which must be the same cached, streamed and from two processes."""
     ways = [{}, {"streaming": True}, {"num_proc": 2, "download_mode": "force_redownload"}]
     first, *others = (rows_of(padloom.load_dataset(name, **options | way)) for way in ways)

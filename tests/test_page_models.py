@@ -29,7 +29,7 @@ def made(kind, family="bert", **config):
 
 
 def pages(**options):
-    """The same words lie in `nav` and in `article`, and a page's type is its first tag."""
+    """The same words lie in `nav` and in `article`, and a page's heading tells its type."""
 
     def page(n):
         parts = [
@@ -38,7 +38,7 @@ def pages(**options):
         ]
         return {
             "id": f"p{n}",
-            "html": ["<h1>new</h1>", "<h2>new</h2>"][n % 2] + "".join(parts),
+            "html": ["<h1>new</h1>", "<h2>very bad</h2>"][n % 2] + "".join(parts),
             "type": ["one", "two"][n % 2],
         }
 
@@ -169,7 +169,7 @@ def test_pre_training_starts_both_classifiers():
     for auto, column in ((AutoModelForSequenceClassification, None), (AutoModelForTokenClassification, "leaf_labels")):
         classifier = auto.from_pretrained("pre", **padloom.label_options(rows, column))
         torch.testing.assert_close(classifier.hbert.state_dict(), model.hbert.state_dict())
-        trainer = trainer_for(classifier, rows, num_train_epochs=25)
+        trainer = trainer_for(classifier, rows, num_train_epochs=40)
         assert padloom.check(trainer) == []
         trainer.train()
         found = padloom.predictions(trainer, rows)

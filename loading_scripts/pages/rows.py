@@ -68,7 +68,7 @@ def to_columns(rows: Sequence[Row], max_node_len: int, layers_each: int | None =
 
 
 def in_document_order(seq_num: Any, node_num: Any, position: Any, waiting_mask: Any) -> Iterator[tuple[int, bool, int]]:
-    """A row's tree, depth first: each item's layer from 0, whether it is a leaf, and its index among leaves or nodes."""
+    """A row's items, depth first: each one's layer from 0, whether it is a leaf, and its index among its kind."""
     first_leaves, first_nodes = (starts(np.array(counts)).tolist() for counts in (seq_num, node_num))
     layers = [iter(places) for places in position]
 

@@ -109,20 +109,18 @@ def _html_type(record: Any) -> str | None:
 
 def _body(record: Any, is_cut: bool) -> bytes | BadPage:
     """At most one byte more than the limit."""
-    transfer, coding = (
-        record.http_headers.get_header(f"{name}-Encoding", "").strip().lower() for name in ("Transfer", "Content")
-    )
-    data = (ChunkedDataReader(record.raw_stream) if "chunked" in transfer else record.raw_stream).read(
-        LARGEST_RECORD + 1
-    )
+    header = record.http_headers.get_header
+    stream, coding = record.raw_stream, header("Content-Encoding", "").strip().lower()
+    if "chunked" in header("Transfer-Encoding", "").lower():
+        stream = ChunkedDataReader(stream)
+    data = stream.read(LARGEST_RECORD + 1)
     # Some crawlers store the body decoded, and keep the header. A server may name a charset in it.
     if not data or coding not in CODECS or re.match(rb"(\xef\xbb\xbf)?\s*<[!?a-zA-Z]", data):
         return data
     try:
         if coding in ("br", "zstd"):
-            return pa.CompressedInputStream(pa.BufferReader(data), coding.replace("br", "brotli")).read(
-                LARGEST_RECORD + 1
-            )
+            stream = pa.CompressedInputStream(pa.BufferReader(data), coding.replace("br", "brotli"))
+            return stream.read(LARGEST_RECORD + 1)
         has_header = data[:2] == b"\x1f\x8b" or (data[0] & 15 == 8 and int.from_bytes(data[:2]) % 31 == 0)
         page = (inflating := zlib.decompressobj(47 if has_header else -15)).decompress(data, LARGEST_RECORD + 1)
         if inflating.eof or is_cut or len(page) > LARGEST_RECORD:

@@ -50,19 +50,16 @@ class HBertForPreTraining(HBertPreTrainedModel):
         is_word, is_tag = words != IGNORE, tags != IGNORE
         in_leaves = states.tokens[is_word] + states.leaves[states.token_leaves[is_word]]
         hidden = self.transform(torch.cat([in_leaves, states.places[is_tag]]))
-        logits, targets = (
-            functional.linear(hidden, self.get_input_embeddings().weight),
-            torch.cat([words[is_word], tags[is_tag]]),
-        )
-        return HBertHeadOutput(_cross_entropy(logits, targets), logits)
+        logits = functional.linear(hidden, self.get_input_embeddings().weight)
+        return HBertHeadOutput(_cross_entropy(logits, torch.cat([words[is_word], tags[is_tag]])), logits)
 
 
 class _Classifier(HBertPreTrainedModel):
     def __init__(self, config: HBertConfig) -> None:
         super().__init__(config)
-        self.hbert, self.num_labels = HBertModel(config), config.num_labels
+        self.hbert, self.num_labels = HBertModel(config), len(config.id2label or ())
         self.classifier = nn.Sequential(
-            nn.Dropout(config.node_dropout), nn.Linear(config.text_config.hidden_size, config.num_labels)
+            nn.Dropout(config.node_dropout), nn.Linear(config.text_config.hidden_size, self.num_labels)
         )
         self.post_init()
 

@@ -72,17 +72,21 @@ class HBertPreTrainedModel(PreTrainedModel):
         PageIds.of(loaded if loaded is tokenizer else add_html_tags(loaded))
         source: Any = encoder.base_model if isinstance(encoder, PreTrainedModel) else AutoModel.from_pretrained(encoder)
         model = cls(HBertConfig(copy.deepcopy(source.config), **config))
-        own: Any = model.base_model.encoder
+        own = model.leaf_encoder
         own.load_state_dict({name: source.state_dict()[name] for name in own.state_dict()})
         if len(loaded) > own.get_input_embeddings().num_embeddings:
             model.resize_token_embeddings(len(loaded), mean_resizing=False)
         return model
 
-    def get_input_embeddings(self) -> nn.Module:
-        return self.base_model.encoder.get_input_embeddings()
+    @property
+    def leaf_encoder(self) -> Any:
+        return self.base_model.encoder
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.leaf_encoder.get_input_embeddings()
 
     def set_input_embeddings(self, value: nn.Module) -> None:
-        self.base_model.encoder.set_input_embeddings(value)
+        self.leaf_encoder.set_input_embeddings(value)
 
 
 class HBertModel(HBertPreTrainedModel):
@@ -96,10 +100,9 @@ class HBertModel(HBertPreTrainedModel):
     def __init__(self, config: HBertConfig) -> None:
         super().__init__(config)
         text = config.text_config
-        has_pooler = "add_pooling_layer" in inspect.signature(MODEL_MAPPING[type(text)]).parameters
-        self.encoder: Any = AutoModel.from_config(
-            text, **({"add_pooling_layer": False} if has_pooler else {}), dtype=None
-        )
+        kind: Any = MODEL_MAPPING[type(text)]
+        options = {"add_pooling_layer": False} if "add_pooling_layer" in inspect.signature(kind).parameters else {}
+        self.encoder: Any = AutoModel.from_config(text, **options, dtype=None)
         width = text.hidden_size
         self.tags = nn.Sequential(nn.Linear(self.get_input_embeddings().weight.shape[1], width), nn.LayerNorm(width))
         self.lengths, self.places = nn.Embedding(LENGTH_CLASSES, width), nn.Embedding(config.max_node_len, width)
