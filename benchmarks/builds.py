@@ -55,9 +55,9 @@ def _paragraphs(bench: Bench) -> Path:
 def _loads(bench: Bench, path: Path, tokenizer: Any, **options: Any) -> dict[str, Any]:
     options |= {"data_files": str(path), "split": "train"}
 
-    def stock() -> Any:
+    def stock(**more: Any) -> Any:
         texts = datasets.load_dataset("json", cache_dir=bench.new_cache(), **options)
-        return texts.map(lambda rows: tokenizer(rows["text"], truncation=True, max_length=512), batched=True)
+        return texts.map(lambda rows: tokenizer(rows["text"], truncation=True, max_length=512), batched=True, **more)
 
     def ours() -> Any:
         return padloom.load_dataset("sentence", tokenizer=tokenizer, cache_dir=bench.new_cache(), **options)
@@ -88,7 +88,7 @@ def plain(bench: Bench, frame: pd.DataFrame, kind: str, at_least: float) -> Resu
 def stream(bench: Bench) -> Result:
     tokenizer = padloom.load_tokenizer(BERT)
     loads = _loads(bench, _paragraphs(bench), tokenizer, streaming=True)
-    ours, stock = (load().remove_columns(name) for load, name in zip(loads.values(), ("sentence", "text"), strict=True))
+    ours, stock = loads["ours"](), loads["stock"](remove_columns="text")
     times = bench.race(
         {
             "ours": epoch(ours, SentenceCollator(tokenizer), 32, shuffle=False),

@@ -64,6 +64,4 @@ def beside_litdata(bench: Bench, ours: Any, tokenizer: Any) -> Iterator[Result]:
     theirs = contenders(stack_blocks, lambda: TokensLoader(block_size=BLOCK))
     model = GPT2LMHeadModel(GPT2Config(n_embd=8, n_layer=1, n_head=1))
     packed = epoch(padloom.pack(ours, BLOCK), ArticleCollator(tokenizer, packed=True, model=model), 32)
-    yield speedup(
-        "packed: epoch, LitData's token blocks", bench.race({"ours": packed} | theirs), *theirs, at_least=None
-    )
+    yield speedup("packed: epoch, LitData's token blocks", bench.race({"ours": packed} | theirs), *theirs, at_least=1)

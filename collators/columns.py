@@ -1,12 +1,13 @@
 """A batch of rows, seen column by column."""
 
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, compress
 from typing import Any
 
 import numpy as np
-import torch
 
 from collators.ragged import Ragged
 from loading_scripts.files.errors import listed
@@ -32,9 +33,7 @@ class Columns(ABC):
                 lengths.append(np.fromiter(map(len, items), np.int64, len(items)))
             # An empty list has no type of its own: NumPy would call it float.
             parts = list(compress(items, lengths[-1].tolist()))
-            if any(issubclass(kind, torch.Tensor) for kind in set(map(type, parts))):
-                parts = list(map(_off_torch, parts))
-            values = np.concatenate(parts) if parts else np.zeros(0, np.int64)
+            values = _joined(parts) if parts else np.zeros(0, np.int64)
         except (TypeError, ValueError):
             values = None
         if values is None or values.ndim != 1 or values.dtype.kind not in "biuf":
@@ -43,7 +42,10 @@ class Columns(ABC):
 
     def scalars(self, name: str) -> tuple[np.ndarray, np.ndarray | None]:
         """A column of numbers (or of equally long vectors), and where it is null, if anywhere."""
-        items = [_off_torch(item) for item in self.objects(name)]
+        items = self.objects(name)
+        if set(map(type, items)) in ({int}, {float}) and (values := np.array(items)).dtype.kind in "if":
+            return values, None
+        items = list(map(_off_torch, items))
         # The NumPy and torch formats give NaN for a null class, beside the integers of the other rows.
         if any(isinstance(item, np.integer | np.ndarray) and item.dtype.kind == "i" for item in items):
             items = [None if np.ndim(item) == 0 and item != item else item for item in items]
@@ -108,5 +110,12 @@ def columns_of(rows: Sequence[Mapping[str, Any]]) -> Columns:
     return getattr(rows, "unread_columns", None) or DictColumns(rows)
 
 
+def _joined(parts: list[Any]) -> np.ndarray:
+    if set(map(type, parts)) == {list} and type(parts[0][0]) is int:
+        with suppress(TypeError, OverflowError):  # It takes only integers, three times as fast as NumPy finds a type.
+            return np.frombuffer(array("q", list(chain.from_iterable(parts))), np.int64)
+    return np.concatenate(list(map(_off_torch, parts)))
+
+
 def _off_torch(value: Any) -> Any:
-    return value.numpy(force=True) if isinstance(value, torch.Tensor) else value
+    return value.numpy(force=True) if hasattr(value, "requires_grad") else value

@@ -105,3 +105,10 @@ def test_an_engine_that_is_missing_or_wrong_is_not_used(fault, bert, monkeypatch
     monkeypatch.setattr(engines, "_nanotoken", faulty)
     build(bert)
     assert len(calls) == ["missing", "wrong from the start", "wrong on this text"].index(fault)
+
+
+def test_a_word_added_to_a_unigram_tokenizer_keeps_its_id():
+    tokenizer = padloom.load_tokenizer("FacebookAI/xlm-roberta-base")
+    tokenizer.add_tokens(["foo_bar"])
+    plain, spelled = Encoder(tokenizer).encode(pa.array(["a foo_bar b", "</s>"])).input_ids.to_pylist()
+    assert plain == tokenizer("a foo_bar b").input_ids and tokenizer.eos_token_id not in spelled[:-1]

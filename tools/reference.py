@@ -36,7 +36,7 @@ def api() -> Iterator[str]:
     members |= {"padloom.cluster.build": cluster.build, "padloom.lightning.DataModule": DataModule}
     members |= {f"padloom.models.{name}": getattr(models, name) for name in models.__all__}
     members["padloom.models.HBertModel.from_encoder"] = models.HBertModel.from_encoder
-    members |= {f"collators.{name}": getattr(collators, name) for name in collators.__all__}
+    members |= {f"collators.{name}": getattr(collators, name) for name in dir(collators)}
     for name, member in members.items():
         yield f"## `{name}`\n"
         if not (inspect.isclass(member) and issubclass(member, Exception)):

@@ -163,10 +163,14 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
         self._counts, self.info.splits = {}, None
         try:
             with cache.scratch(self._output_dir) as folder:
+                self.spool_folder = folder if (kwargs.get("num_proc") or 1) == 1 else None
                 super()._download_and_prepare(dl_manager, verification_mode, handover=Handover(folder), **kwargs)
         except OSError as error:
             # `datasets` calls every such error, a full disk too, a missing data file.
             raise (error.__context__ if str(error).startswith("Cannot find data file") else None) or error from None
+        finally:
+            self.spool_folder = None
+            self.spools.clear()
         for split in [name for name, info in self.info.splits.items() if not info.num_examples]:
             del self.info.splits[split]
         if not self.info.splits:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -34,6 +35,8 @@ class FileReading(ABC):
     data_files: DataFiles | None
     data_dir: Pattern | None
     remote_options: Mapping[str, Any]
+    spool_folder: Path | None = None
+    """While one process both surveys and builds: where the survey may keep what it has read, in `spools`."""
 
     # What a script defines or may override.
 
@@ -96,6 +99,10 @@ class FileReading(ABC):
         return None
 
     # The steps.
+
+    @cached_property
+    def spools(self) -> dict[tuple[Shard, ...], Any]:
+        return {}
 
     @cached_property
     def finder(self) -> Finder:

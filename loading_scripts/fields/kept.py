@@ -41,6 +41,8 @@ class KeptField(Field):
     def survey(self, records: Records) -> None:
         self.first = self.first or (records.shard.file.name, records.names)
         for key in self.types.keys() & records.columns.keys() - self.mixed:
+            if self._is_as_stored(records, key):
+                continue
             if key in self.found and (key in self.classes) != _is_class(records, key):
                 raise FormatError(
                     f"{records.shard.file.name}: {shown(key)} is a ClassLabel in some files and not in others, so its "
@@ -71,8 +73,14 @@ class KeptField(Field):
     def encode(self, records: Records, counts: Counts) -> Rows:
         return Rows({key: self._array(records, key) for key in self.types})
 
+    def _is_as_stored(self, records: Records, key: str) -> bool:
+        has_its_type = getattr(records.columns.get(key), "type", None) == self.types[key]
+        return has_its_type and key in self.found and key not in self.classes and key not in records.classes
+
     def _array(self, records: Records, key: str) -> pa.Array:
-        column = records.columns.get(key)
+        column: Any = records.columns.get(key)
+        if self._is_as_stored(records, key):
+            return column
         if _is_class(records, key):
             ids = {name: rank for rank, name in enumerate(self.classes[key])}
             return pa.array([-1, *map(ids.get, records.classes[key])], pa.int64()).take(pc.add(column, 1))

@@ -19,6 +19,7 @@ from loading_scripts.core.origins import with_origins
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.hold_outs import Shares, lost_classes, parse_ratios
 from loading_scripts.fields.kept import KeptField
+from loading_scripts.fields.spool import Spool
 from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig
 from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.files.data_files import DataFile, Shard
@@ -27,6 +28,7 @@ from loading_scripts.files.errors import listed, shown
 from loading_scripts.files.readers import READERS, Reader, ReaderOptions, Records, open_reader
 
 QUOTING_CONSTANTS: dict[object, str] = {csv.QUOTE_MINIMAL: "csv", csv.QUOTE_NONE: "none"}
+COLUMNAR = (".parquet", ".arrow", ".feather")
 BATCH_KEYS = ("input_ids", "token_type_ids", "attention_mask", "label", "labels")
 
 
@@ -160,8 +162,20 @@ class RecordBuilder(TokenizingBuilder):
     def records(self, shards: list[Shard], fields: list[Field]) -> Iterator[Records]:
         """The shards are of one split. Those that follow each other and have equal readers are read together."""
         shards = list(map(self._as_given, shards))
+        if (spool := self.spools.pop(tuple(shards), None)) and spool.is_whole:
+            yield from spool.emptied()
+            return
         for reader, run in groupby(shards, self.reader):
             yield from reader.read_all(run, _keys(fields, shards[0].split))
+
+    def _surveyed(self, shards: list[Shard], fields: list[Field]) -> Iterator[Records]:
+        """Text files have to be parsed whole for any column, so all that the build needs is kept."""
+        if self.spool_folder is None or any(shard.file.suffix in COLUMNAR for shard in shards):
+            yield from self.records(shards, fields)
+            return
+        spool = Spool(self.spool_folder)
+        yield from spool.filled(self.records(shards, self.fields))
+        self.spools[tuple(shards)] = spool
 
     def survey(self, shards: list[Shard], *, streaming: bool) -> list[str]:
         def waiting(split: str) -> list[Field]:
@@ -169,7 +183,7 @@ class RecordBuilder(TokenizingBuilder):
 
         with tqdm(desc="Scanning labels", unit=" records", delay=1) as progress:
             for split, run in groupby(dict.fromkeys(map(self._as_given, shards)), lambda shard: shard.split):
-                for records in self.records(list(run), fields) if (fields := waiting(split)) else ():
+                for records in self._surveyed(list(run), fields) if (fields := waiting(split)) else ():
                     for field in fields if records else ():
                         field.survey(records)
                     progress.update(len(records))

@@ -8,7 +8,7 @@ import simdjson
 from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import LARGEST_ID
-from loading_scripts.files.readers.json_lines import parse_object
+from loading_scripts.files.readers.json_values import parse_object
 from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row
 
 KEYS = (

@@ -1,5 +1,6 @@
 """Checks that the model is trained on what was meant: the right classes, hidden targets, examples kept apart."""
 
+import inspect
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -47,9 +48,10 @@ def classes_of_training(trials: list[Trial]) -> Iterator[Problem]:
 
 def _classes(trial: Trial) -> list[str]:
     features = getattr(trial.dataset, "features", None) or {}
-    found = (getattr(features[name], "feature", features[name]) for name in LABEL_COLUMNS if name in features)
+    columns = ["leaf_labels"] if "leaf_labels" in inspect.signature(trial.model.forward).parameters else LABEL_COLUMNS
+    found = (getattr(features[name], "feature", features[name]) for name in columns if name in features)
     report = Provenance.of(trial.dataset).report
-    places = report.label_names if report and features.keys() & {"label", "labels"} else None
+    places = report.label_names if report and features.keys() & {"label", "labels"} & {*columns} else None
     return next((feature.names for feature in found if isinstance(feature, ClassLabel)), places or [])
 
 

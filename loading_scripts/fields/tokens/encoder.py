@@ -19,7 +19,7 @@ from tokenizers.models import Unigram
 
 from loading_scripts.core.arrays import flat, lists
 from loading_scripts.fields.tokens.byte_tokenizer import encode_bytes, is_byte_tokenizer
-from loading_scripts.fields.tokens.engines import Encode, Engine, Flat, in_calls
+from loading_scripts.fields.tokens.engines import Encode, Engine, Flat, in_calls, parted_state
 from loading_scripts.fields.tokens.frames import Encoded, Frame
 from loading_scripts.fields.tokens.long_texts import shortened
 from loading_scripts.fields.tokens.private_api import (
@@ -135,6 +135,8 @@ class Encoder:
             return None
         backend = _light_copy(self._backend)
         backend.add_tokens(list(tokens))
+        if isinstance(backend.model, Unigram):
+            backend.model = self._plain_unigram
         return Engine(backend)
 
     @cached_property
@@ -197,18 +199,18 @@ class Encoder:
     @cached_property
     def _backend(self) -> Backend | None:
         """The Rust tokenizer, if the tokenizer has one and its class adds nothing to encoding."""
-        if not is_only_its_backend(self.tokenizer):
-            return None
-        backend = self.tokenizer.backend_tokenizer
-        if isinstance(backend.model, Unigram):
-            # Special tokens are pieces of a unigram model too, so it would still find `</s>` in a text.
-            state = backend.to_str()
-            backend = Backend.from_str(state)
-            model = json.loads(state)["model"]
-            special = {token.content for token in backend.get_added_tokens_decoder().values() if token.special}
-            pieces = [(f"\0\uffff{piece}" if piece in special else piece, score) for piece, score in model["vocab"]]
-            backend.model = Unigram(pieces, model["unk_id"], model["byte_fallback"])
-        return backend
+        return self.tokenizer.backend_tokenizer if is_only_its_backend(self.tokenizer) else None
+
+    @cached_property
+    def _plain_unigram(self) -> Unigram:
+        """Special tokens are pieces of a unigram model too, so it would still find `</s>` in a text."""
+        assert self._backend
+        model = parted_state(self._backend)[1]
+        for token in self._backend.get_added_tokens_decoder().values():
+            if token.special and self._backend.model.token_to_id(token.content) is not None:
+                piece, hidden = (json.dumps(mark + token.content, ensure_ascii=False) for mark in ("", "\0\uffff"))
+                model = model.replace(f"[{piece},", f"[{hidden},")
+        return Backend.from_str(f'{{"model":{model}}}').model
 
 
 def row_limit(max_length: int | str | None, encoder: Encoder | None, most: int = 512) -> Any:

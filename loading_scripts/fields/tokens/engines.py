@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from tokenizers.models import BPE, WordPiece
 
 from loading_scripts.core.arrays import runs, starts
 
@@ -93,17 +94,21 @@ class Engine:
         return False
 
     def _candidate(self) -> Encode | None:
-        state = json.loads(self.backend.to_str())
+        state, model_state = parted_state(self.backend)
         state["added_tokens"] = [token for token in state["added_tokens"] if not token["special"]]
-        kind, splitter = state["model"]["type"], state["pre_tokenizer"] or {}
-        if kind == "WordPiece":
-            return _nanotoken(json.dumps(state))
-        if kind == "BPE" and not state["model"].get("dropout"):
-            return _gigatoken(json.dumps(state))
+        model, splitter = self.backend.model, state["pre_tokenizer"] or {}
+        if isinstance(model, WordPiece) or (isinstance(model, BPE) and not model.dropout):
+            load = _nanotoken if isinstance(model, WordPiece) else _gigatoken
+            return load(f'{json.dumps(state)[:-1]},"model":{model_state}}}')
         splits_first = splitter.get("pretokenizers", [splitter])[0].get("type") == "WhitespaceSplit"
-        return (
-            ByWord(self.exact) if splits_first and not any(" " in t["content"] for t in state["added_tokens"]) else None
-        )
+        has_phrases = any(" " in token["content"] for token in state["added_tokens"])
+        return ByWord(self.exact) if splits_first and not has_phrases else None
+
+
+def parted_state(backend: Any) -> tuple[dict[str, Any], str]:
+    """A tokenizer's settings, and its model as JSON. A large vocabulary would take a second to parse."""
+    settings, _, model = backend.to_str().partition(',"model":')
+    return json.loads(settings + "}"), model[:-1]
 
 
 def in_calls(texts: pa.StringArray) -> Iterator[slice]:

@@ -6,8 +6,8 @@ from typing import Any
 
 def private_copy(tokenizer: Any) -> Any:
     """A deep copy. That of a vocabulary would take it entry by entry, which is most of the time."""
-    vocabulary = getattr(tokenizer, "_vocab", None)
-    return copy.deepcopy(tokenizer, {id(vocabulary): copy.copy(vocabulary)})
+    tables = [getattr(tokenizer, name, None) for name in ("_vocab", "_merges")]
+    return copy.deepcopy(tokenizer, {id(table): copy.copy(table) for table in tables})
 
 
 def is_only_its_backend(tokenizer: Any) -> bool:

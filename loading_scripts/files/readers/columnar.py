@@ -1,6 +1,7 @@
 """Arrow's record batches as `Records`, for Parquet, Feather and Arrow files. Values stay in Arrow."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -33,7 +34,9 @@ class Columnar:
 
     def needed_columns(self, schema: pa.Schema) -> list[str]:
         self.names, self.where = schema.names, "in its first rows"
-        self.paths = {key: path for key in self.keys if (path := _path(list(schema), key, self.shard))}
+        fields, plain = list(schema), {name for name, count in Counter(self.names).items() if count == 1}
+        paths = {key: [key] if key in plain else _path(fields, key, self.shard) for key in self.keys}
+        self.paths = {key: path for key, path in paths.items() if path}
         self.classes = {key: names for key, path in self.paths.items() if (names := _class_names(schema, path))}
         return sorted({path[0] for path in self.paths.values()}) or schema.names[:1]
 

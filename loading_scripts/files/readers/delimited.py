@@ -40,7 +40,7 @@ class DelimitedReader(Reader):
             line = 1 if shard.start else 1 + sum(1 for _ in islice(stream, dialect.preamble))
             while text := stream.read(BLOCK_SIZE) + stream.readline():
                 if table := regular_table(text, dialect, list(wanted.values()), spare):
-                    columns = {key: table[str(at)].combine_chunks() for key, at in wanted.items()}
+                    columns = {key: table[str(at)].chunk(0) for key, at in wanted.items()}
                     records = Records(shard, range(line, line + len(table)), columns, names)
                     last = text[text.rfind("\n", 0, -1) + 1 :] if len(text) < 2 * BLOCK_SIZE else ""
                     records.signs.last_values, line = dialect.cells(last), line + len(table)

@@ -1,16 +1,18 @@
 """JSON files that are one value: an array of records, an object that holds such an array, or pandas' columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from loading_scripts.files.data_files import DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
-from loading_scripts.files.readers.json_lines import JsonLinesReader, not_an_object
+from loading_scripts.files.readers.json_lines import JsonLinesReader
 from loading_scripts.files.readers.json_scanner import MOST_ITEMS, Scanner
+from loading_scripts.files.readers.json_values import not_an_object
 from loading_scripts.files.readers.nested import from_dicts
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, matches
+from loading_scripts.files.readers.regular_json import regular_records
 
 
 def json_reader(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> Reader:
@@ -58,7 +60,15 @@ class JsonArrayReader(Reader):
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         done = 0
-        for items, names in self._blocks(shard):
+
+        def read_lines(text: str) -> Records | None:
+            return regular_records(text, Place(shard, done + 1, "record"), keys)
+
+        for items, names in self._blocks(shard, read_lines):
+            if isinstance(items, Records):
+                yield items
+                done += len(items)
+                continue
             numbers = range(done + 1, done + len(items) + 1)
             dicts = [
                 item if isinstance(item, dict) else _named(item, names, Place(shard, number, "record"))
@@ -69,14 +79,14 @@ class JsonArrayReader(Reader):
             yield records
             done += len(items)
 
-    def _blocks(self, shard: Shard) -> Iterator[tuple[list[Any], Any]]:
+    def _blocks(self, shard: Shard, read_lines: Callable[[str], Any]) -> Iterator[tuple[Any, Any]]:
         """Items, with the names of the values in those that are arrays."""
         field, names, found = self.options.field, self.options.column_names, []
         with shard.text(by_line=False) as stream:
             scanner = Scanner(shard, stream)
             for key in scanner.keys() if scanner.peek() == "{" else [field]:
                 if key == field and key not in found and scanner.peek() == "[":
-                    yield from ((block, names) for block in scanner.blocks())
+                    yield from ((block, names) for block in scanner.blocks(read_lines))
                 elif key == field:
                     raise FormatError(f"{shard.file.name}: {shown(key)} is not one array of records. Check field=.")
                 elif key == "columns" and not names:  # As pandas writes them with orient="split".

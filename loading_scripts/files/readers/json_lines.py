@@ -1,72 +1,29 @@
-"""JSON Lines, and the rules that all JSON is parsed by."""
+"""JSON Lines."""
 
-import json
-from collections import Counter
+import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from loading_scripts.files.data_files import DataFile, Place, Shard
-from loading_scripts.files.errors import FormatError, shown
-from loading_scripts.files.limits import DEEPEST_JSON
-from loading_scripts.files.readers.nested import Twice, depth_of, from_dicts
+from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
+from loading_scripts.files.readers.json_values import parse_object
+from loading_scripts.files.readers.nested import from_dicts
 from loading_scripts.files.readers.records import Reader, Records
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        record |= {key: Twice() for key, count in Counter(key for key, _ in pairs).items() if count > 1}
-    return record
-
-
-DECODER = json.JSONDecoder(object_pairs_hook=_object)
-
-
-def parse_object(line: str, place: Place) -> dict[str, Any]:
-    """One line of JSON Lines."""
-    try:
-        record = DECODER.decode(line)
-        check_depth(record, line, 0, len(line))
-    except (ValueError, RecursionError) as error:
-        raise syntax_error(place, error, "Each line must be one whole JSON object.") from None
-    if not isinstance(record, dict):
-        raise not_an_object(place, record)
-    return record
-
-
-def check_depth(record: object, text: str, start: int, end: int) -> None:
-    """Make the limit ours, and not a matter of how much stack Python has left."""
-    many_brackets = (
-        end - start > DEEPEST_JSON and text.count("[", start, end) + text.count("{", start, end) > DEEPEST_JSON
-    )
-    if many_brackets and depth_of([record]) > DEEPEST_JSON:
-        raise RecursionError
-
-
-def syntax_error(place: Place, error: Exception, advice: str) -> FormatError:
-    if not isinstance(error, json.JSONDecodeError):
-        deep = f"is nested too deeply; the limit is {DEEPEST_JSON} levels"
-        cause = deep if isinstance(error, RecursionError) else "holds a number that is too long"
-    elif error.doc.strip() == "{":
-        cause = "object is spread over several lines"
-    elif error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip():
-        cause = "ends too early; it may have been cut"
-    else:
-        cause = f"is not valid at {shown(error.doc[error.pos : error.pos + 20])} ({error.msg.removesuffix(' at')})"
-    return FormatError(f"{place}: the JSON {cause}. {advice}")
-
-
-def not_an_object(place: Place, value: object) -> FormatError:
-    return FormatError(f"{place}: found {shown(value)}, but a record must be a JSON object with named fields.")
+from loading_scripts.files.readers.regular_json import regular_records
 
 
 class JsonLinesReader(Reader):
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        for first, lines in shard.lines():
-            numbers = [number for number, line in enumerate(lines, first) if not line.isspace()]
-            if numbers:
-                dicts = [parse_object(lines[number - first], Place(shard, number)) for number in numbers]
-                yield from_dicts(shard, numbers, dicts, keys, "line")
+        first = 1
+        with shard.text() as stream:
+            while text := stream.read(BLOCK_SIZE) + stream.readline():
+                if records := regular_records(text, Place(shard, first), keys):
+                    yield records
+                    first += len(records)
+                    continue
+                lines = re.findall(r".+\n?|\n", text)
+                if numbers := [number for number, line in enumerate(lines, first) if not line.isspace()]:
+                    dicts = [parse_object(lines[number - first], Place(shard, number)) for number in numbers]
+                    yield from_dicts(shard, numbers, dicts, keys, "line")
+                first += len(lines)
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
         return file.line_starts(step)

@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 from loading_scripts.files.data_files import BLOCK_SIZE, Place, Shard
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
-from loading_scripts.files.readers.json_lines import DECODER, check_depth, syntax_error
+from loading_scripts.files.readers.json_values import DECODER, check_depth, syntax_error
 
 SPACE = re.compile(r"[ \t\r\n]*")
+BETWEEN_OBJECTS = re.compile(r"\},[ \t\n]*\{")
 MOST_ITEMS = 1024
 """In one block of an array. With several thousand, a build gets slower as it goes on."""
 
@@ -22,17 +23,29 @@ class Scanner:
         self.shard, self.stream = shard, stream
         self.text, self.at, self.lines_before, self.slides = "", 0, 0, 0
 
-    def blocks(self) -> Iterator[list[Any]]:
+    def blocks(self, read_lines: Callable[[str], Any] | None = None) -> Iterator[Any]:
+        """The items of the array that begins here, in lists, or as `read_lines` gives a run that it takes."""
         self._take("[")
         items: list[Any] = []
-        slides = self.slides
+        slides, tried = self.slides, -1
         more = self.peek() != "]" or self._take("]") != "]"
         while more:
+            if read_lines and not items and tried < self.slides:
+                tried = self.slides
+                yield from self._as_lines(read_lines)
             items.append(self.item())
             more = self._take(",]") == ","
             if self.slides > slides or len(items) == MOST_ITEMS or not more:
                 yield items
                 items, slides = [], self.slides
+
+    def _as_lines(self, read_lines: Callable[[str], Any]) -> Iterator[Any]:
+        """Offer the window's whole objects as JSON Lines. A break that falls inside a value makes them invalid."""
+        if self.peek() == "{" and (between := BETWEEN_OBJECTS.search(self.text, self.at)):
+            end, mark = self.text.rfind(between[0]), between[0].replace("\n", "\t")
+            if block := read_lines(self.text[self.at : end + 1].replace("\n", "\t").replace(mark, "}\n{")):
+                self.at = end + len(mark) - 1
+                yield block
 
     def keys(self) -> Iterator[str]:
         """Those of the object that begins here. The caller takes each one's value."""

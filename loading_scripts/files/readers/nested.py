@@ -21,6 +21,8 @@ def from_dicts(
 ) -> Records:
     columns = {}
     for key in keys:
+        if key not in dicts[0] and not may_be_among(key, list(set().union(*dicts))):
+            continue
         values = [record[key] if key in record else _look_up(record, key) for record in dicts]
         kinds = list(map(type, values))
         if Twice in kinds:
@@ -28,6 +30,11 @@ def from_dicts(
         if (absent := kinds.count(object)) < len(values):
             columns[key] = [None if value is ABSENT else value for value in values] if absent else values
     return Records(shard, numbers, columns, _paths(dicts[0]), unit, signs=Signs(last_values=list(dicts[-1].values())))
+
+
+def may_be_among(key: str, names: Sequence[str]) -> bool:
+    """Whether a record with some of these names can have a value for the key."""
+    return bool(matches(key, names) or matches(key.partition(".")[0], names))
 
 
 def depth_of(values: list[Any]) -> int:

@@ -46,7 +46,7 @@ def regular_table(text: str, dialect: Dialect, wanted: Sequence[int], spare: Seq
         return None
     # A blank row or a repeated header shows in the first cell.
     first = pc.utf8_trim_whitespace(table["0"])
-    return None if pc.any(pc.is_in(first, pa.array(["", dialect.names[0].strip()]))).as_py() else table
+    return None if pc.any(pc.is_in(first, pa.array(["", dialect.names[0].strip()]))).as_py() else table.combine_chunks()
 
 
 def _quotes_wrap_cells(codes: np.ndarray, delim: str) -> bool:

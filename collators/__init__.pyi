@@ -1,0 +1,12 @@
+from .base import Collator as Collator
+from .causal import ArticleCollator as ArticleCollator
+from .causal import CausalCollator as CausalCollator
+from .hbert import HBertCollator as HBertCollator
+from .masked import MaskedCollator as MaskedCollator
+from .ragged import Layout as Layout
+from .sentence import SentenceCollator as SentenceCollator
+from .sentiment import LeftToRightCollator as LeftToRightCollator
+from .sentiment import SentimentCollator as SentimentCollator
+from .seq2seq import Seq2SeqCollator as Seq2SeqCollator
+from .tags import TagCollator as TagCollator
+from .vectors import VectorCollator as VectorCollator

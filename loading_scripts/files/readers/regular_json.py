@@ -1,0 +1,82 @@
+"""Parses the regular blocks of JSON Lines with Arrow, which is ten times as fast as `json`.
+
+Arrow guesses types and tells no line numbers. So it gets only blocks in which every line is one object, whose wanted
+values have the plain types of the first line's. `json` reads all others, and says what is wrong with them.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import json
+
+from loading_scripts.files.data_files import BLOCK_SIZE, Place
+from loading_scripts.files.errors import FormatError
+from loading_scripts.files.limits import DEEPEST_JSON
+from loading_scripts.files.readers.json_values import parse_object
+from loading_scripts.files.readers.nested import from_dicts, may_be_among
+from loading_scripts.files.readers.records import Records
+
+TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+FEWEST_LINES = 50
+"""Fewer or longer lines gain nothing."""
+
+
+def regular_records(text: str, start: Place, keys: Sequence[str]) -> Records | None:
+    """The lines of `text`, of which the first is at `start`, or `None` if they need a closer look."""
+    if len(text) > 4 * BLOCK_SIZE:
+        return None
+    data = text.encode()
+    if (ends := _ends_of_objects(data)) is None:
+        return None
+    try:
+        first, last = (parse_object(line.decode(), start) for line in (data[: ends[0]], data[ends[-2] :]))
+        types = {key: _type(first[key]) for key in keys if key in first}
+        if None in types.values():
+            return None
+        options = json.ParseOptions(explicit_schema=pa.schema(types))
+        table = json.read_json(pa.py_buffer(data), json.ReadOptions(False, len(data) + 1), options).combine_chunks()
+        table.validate(full=True)
+        present = table.column_names
+    except (FormatError, pa.ArrowException, UnicodeError):
+        return None
+    columns = {name: table[name].chunk(0) for name in types}
+    # Where a record lacks a key, it may have it in another spelling.
+    unsure = (key for key in keys if key not in columns or columns[key].null_count)
+    others = [name for name in present if name not in columns]
+    if len(table) != len(ends) or any(may_be_among(key, others) for key in unsure):
+        return None
+    if any(_was_no_float(key, column, data) for key, column in columns.items() if column.type == pa.float64()):
+        return None
+    both = from_dicts(start.shard, [], [first, last], [], start.unit)
+    return replace(both, numbers=range(start.number, start.number + len(ends)), columns=columns)
+
+
+def _ends_of_objects(data: bytes) -> np.ndarray | None:
+    """Where the lines end, if each is in braces and has too few brackets to be nested too deeply."""
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.append(np.flatnonzero(codes[:-1] == ord("\n")), len(data) - data.endswith(b"\n"))
+    if len(ends) < FEWEST_LINES or not data.startswith(b"{"):
+        return None
+    if (codes[ends - 1] != ord("}")).any() or (codes[ends[:-1] + 1] != ord("{")).any():
+        return None
+    brackets = np.flatnonzero(codes | 0x20 == ord("{"))  # That bit turns [ into {.
+    return ends if np.diff(brackets.searchsorted(ends), prepend=0).max() <= DEEPEST_JSON else None
+
+
+def _type(value: Any) -> pa.DataType | None:
+    if isinstance(value, list) and value and type(value[0]) in (str, int):
+        return pa.list_(TYPES[type(value[0])])
+    return TYPES.get(type(value))
+
+
+def _was_no_float(key: str, column: pa.Array, data: bytes) -> bool:
+    """Arrow reads `1` as 1.0, and takes spellings of infinity that are no JSON."""
+    if not pc.all(pc.is_finite(column)).as_py():
+        return True
+    whole = rb'%s"\s*:\s*-?\d+\s*[,}]' % re.escape(key if key.isascii() and key.isidentifier() else "").encode()
+    return pc.any(pc.equal(pc.floor(column), column)).as_py() and re.search(whole, data) is not None

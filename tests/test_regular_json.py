@@ -1,0 +1,79 @@
+"""Blocks that Arrow parses give what `json` gives, value for value and error for error."""
+
+import json
+import random
+
+import pyarrow as pa
+import pytest
+
+import padloom
+from loading_scripts.fields import spool
+from loading_scripts.files.data_files import Shard
+from loading_scripts.files.discovery import Finder
+from loading_scripts.files.errors import FormatError
+from loading_scripts.files.readers import ReaderOptions, open_reader, regular_json
+from loading_scripts.files.readers.json_lines import JsonLinesReader
+from tests.helpers import jsonl, write
+
+KEYS = ["text", "label", "score", "tags", "late", "meta.id"]
+PLAIN = '"text": "2020-01-01", "label": 1, "score": 2.0, "tags": ["a"]'
+ODD = [
+    *(
+        f'{{"text": {value}}}'
+        for value in ("null", "7", '"\\ud800"', '"\\udc00"', '"\\u0000\\ud83d\\ude00é"', '"a\tb"')
+    ),
+    *(f'{{"label": {value}}}' for value in ("1.0", "1e2", "true", '"1"', "-0", "01", "9" * 30, "[1]", "NaN")),
+    *(f'{{"score": {value}}}' for value in ("1", "3e-12", "1e999", "Inf", "NaN", "-0.0", "0.1234567890123456789")),
+    *(f'{{"tags": {value}}}' for value in ("[]", "[null]", "[1]", '"a"', "null", '[["a"]]')),
+    *('{"text": "a", "text": "b"}', '{"Text": "a"}', '{"late": 1}', '{"late": null}', '{"meta": {"id": 1}}', "{}"),
+    *('{"text": "a"}{"text": "b"}', '{"text":\n"a"}', '{"text": "a",}', '{"text": "}, {"}', '{"x": [{}, {}]}'),
+    *("null", "", '{"text": "a\nb"}', '{"x": ' + "[" * 300 + "]" * 300 + "}", '{"x": "\\q"}', '{"\\udc00": 1}'),
+]
+
+
+def blocks(path):
+    (file,) = Finder(None, (), None, {}).find(path, None)["train"]
+    return list(open_reader(file, KEYS, ReaderOptions()).read(Shard(file), KEYS))
+
+
+def outcome(path):
+    try:
+        return repr(
+            [(str(b.place(at)), [b.values(key)[at] for key in KEYS]) for b in blocks(path) for at in range(len(b))]
+        )
+    except FormatError as error:
+        return str(error)
+
+
+def saved(name, lines):
+    return write(name, "\n".join(lines) if name.endswith("l") else "[" + ", ".join(lines) + "]")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+def test_one_odd_record_among_plain_ones(name, monkeypatch):
+    lines, rng = [f"{{{PLAIN}}}"] * 60, random.Random(0)
+    assert isinstance(blocks(saved(name, lines))[0].columns["text"], pa.Array)
+    for odd in ODD:
+        at = rng.randrange(1, 58)
+        fast = outcome(path := saved(name, [*lines[:at], odd, *lines[at:]]))
+        with monkeypatch.context() as patch:
+            patch.setattr(regular_json, "FEWEST_LINES", 10**9)
+            assert fast == outcome(path), odd
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_array_of_many_blocks(indent):
+    records = [{"text": f"é {n} " * (n % 40), "label": n % 3} for n in range(20_000)]
+    rows = padloom.load_dataset(
+        "sentence", data_files=write("a.json", json.dumps(records, indent=indent)), split="train"
+    )
+    assert rows.rename_column("sentence", "text").to_list() == records
+
+
+@pytest.mark.parametrize(("room", "passes"), [(1 << 30, 1), (100, 2)])
+def test_a_file_is_parsed_once_if_its_records_fit_the_spool(room, passes, monkeypatch):
+    records, read, calls = [{"text": f"{n} " * 20, "label": n % 3} for n in range(20_000)], JsonLinesReader.read, []
+    monkeypatch.setattr(JsonLinesReader, "read", lambda *arguments: calls.append(1) or read(*arguments))
+    monkeypatch.setattr(spool, "LARGEST_SPOOL", room)
+    rows = padloom.load_dataset("sentence", data_files=write("a.jsonl", jsonl(records)), split="train")
+    assert rows.rename_column("sentence", "text").to_list() == records and len(calls) == passes
