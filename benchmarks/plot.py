@@ -1,4 +1,4 @@
-"""Draws docs/performance.png from the table in docs/performance.md."""
+"""Draws docs/performance.png from the tables in docs/performance.md."""
 
 import re
 from pathlib import Path
@@ -6,20 +6,21 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
-ROW = re.compile(r"^\| (.*(?:stock|LitData|TRL|MarkupLM|blocks)) \| ([\d.]+) \| ([\d.]+)-([\d.]+) \|", re.MULTILINE)
+PANELS = {
+    "Training starts sooner: a cold build": "cold build(?:, stock)?",
+    "Training ends sooner: Trainer with unpad": "train, stock",
+}
 
 
 def main() -> None:
-    rows = [(name, *map(float, ratios)) for name, *ratios in ROW.findall(PAGE.read_text())]
-    figure = Figure(figsize=(8, 0.3 * len(rows) + 1), layout="constrained")
-    axes = figure.subplots()
-    for name, median, low, high in sorted(rows, key=lambda row: row[1]):
-        axes.plot([low, high], [name, name], color="#9bb8d9", linewidth=3)
-        axes.plot(median, name, "o", color="#1f4e85")
-    axes.axvline(1, color="grey", linewidth=1)
-    axes.set(xscale="log", xlabel="Times as fast as the baseline (median and spread)")
-    axes.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50], list(map(str, ticks)))
-    axes.grid(alpha=0.25)
+    figure = Figure(figsize=(11, 4), layout="constrained")
+    for axes, (title, measure) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
+        found = re.findall(rf"(?m)^\| ([^|]*): {measure} \| ([\d.]+) \| ([\d.]+)-([\d.]+) \|", PAGE.read_text())
+        for name, *ratios in sorted(found, key=lambda row: float(row[1])):
+            median, low, high = map(float, ratios)
+            axes.barh(name.replace("`", ""), median, xerr=[[median - low], [high - median]], color="#9bb8d9", ecolor="#1f4e85")
+        axes.axvline(1, color="grey", linewidth=1)
+        axes.set(title=title, xlabel="Times as fast as stock (median and spread)")
     figure.savefig(PAGE.with_suffix(".png"), dpi=100)
 
 
