@@ -18,7 +18,9 @@ def main() -> None:
         found = re.findall(rf"(?m)^\| ([^|]*): {measure} \| ([\d.]+) \| ([\d.]+)-([\d.]+) \|", PAGE.read_text())
         for name, *ratios in sorted(found, key=lambda row: float(row[1])):
             median, low, high = map(float, ratios)
-            axes.barh(name.replace("`", ""), median, xerr=[[median - low], [high - median]], color="#9bb8d9", ecolor="#1f4e85")
+            axes.barh(
+                name.replace("`", ""), median, xerr=[[median - low], [high - median]], color="#9bb8d9", ecolor="#1f4e85"
+            )
         axes.axvline(1, color="grey", linewidth=1)
         axes.set(title=title, xlabel="Times as fast as stock (median and spread)")
     figure.savefig(PAGE.with_suffix(".png"), dpi=100)

@@ -22,7 +22,7 @@ def run(*arguments):
 def test_every_option_is_a_flag_with_its_help(name):
     text = run("build", name, "--help").stdout
     for option in config_class(name).option_names():
-        assert re.search(rf"│ --{option.replace('_', '-')} +\S+ +[\w\"]", text), option
+        assert re.search(rf"│ --{option.replace('_', '-')} +(--no-\S+ +)?\S+ +[\w\"]", text), option
 
 
 @pytest.mark.parametrize(

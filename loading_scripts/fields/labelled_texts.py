@@ -89,6 +89,7 @@ class _OrText(Reader):
             has_key = has_key or self.key in records.columns
             if not has_key and self.key in keys and "text" in records.columns:
                 records.columns = {**records.columns, self.key: records.columns["text"]}
+                records.written_as = {self.key: "text"}
             yield records
 
     def cuts(self, file: DataFile, step: int) -> list[int]:

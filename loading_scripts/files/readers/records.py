@@ -80,6 +80,8 @@ class Records:
     """If each record is a whole file: the files, of which `numbers` are then the indices."""
     piece: "Piece | None" = None
     """It is set if the block is one piece of a record that is too long to hold in memory."""
+    written_as: Mapping[str, str] = field(default_factory=dict)
+    """The file's name for a column that stands in for another, for messages."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -105,8 +107,9 @@ class Records:
         if set(map(type, values)) - {str}:
             index = next(index for index, value in enumerate(values) if not isinstance(value, str))
             found = "null or missing" if values[index] is None else f"{shown(values[index])}, not text"
+            name = self.written_as.get(key, key)
             raise FormatError(
-                f"{self.place(index)}: {shown(key)} is {found}. Write it as a string, or remove the record."
+                f"{self.place(index)}: {shown(name)} is {found}. Write it as a string, or remove the record."
             )
         return self.to_arrow(key, values, pa.string())
 

@@ -45,8 +45,9 @@ def regular_table(text: str, dialect: Dialect, wanted: Sequence[int], spare: Seq
     if any(pc.max(pc.binary_length(table[names[place]])).as_py() for place in spare):
         return None
     # A blank row or a repeated header shows in the first cell.
-    first = pc.utf8_trim_whitespace(table["0"])
-    return None if pc.any(pc.is_in(first, pa.array(["", dialect.names[0].strip()]))).as_py() else table.combine_chunks()
+    first = table["0"]
+    is_odd = pc.or_(pc.utf8_is_space(first), pc.or_(pc.equal(first, ""), pc.equal(first, dialect.names[0])))
+    return None if pc.any(is_odd).as_py() else table.combine_chunks()
 
 
 def _quotes_wrap_cells(codes: np.ndarray, delim: str) -> bool:
