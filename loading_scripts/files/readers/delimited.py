@@ -11,13 +11,12 @@ from typing import TextIO
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import TOO_LARGE
-from loading_scripts.files.readers.dialect import Dialect
+from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, matches, twice
 from loading_scripts.files.readers.regular_csv import regular_table
 from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
 
 UNNAMED = re.compile(r"\s*|Unnamed: \d+")
-LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 @dataclass

@@ -11,6 +11,8 @@ from loading_scripts.files.limits import LARGEST_RECORD
 
 ESCAPE = re.compile(r'\\(["\\])')
 
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
 
 @dataclass(frozen=True)
 class Dialect:

@@ -5,13 +5,14 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import LARGEST_HEADER
-from loading_scripts.files.readers.dialect import Dialect
+from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.records import ReaderOptions, folded, matches
+from loading_scripts.files.readers.regular_csv import regular_table
 
 HEADER_WITHIN = 50
 """The header must be among this many lines that are not blank."""
@@ -119,11 +120,19 @@ def _rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[st
         yield from dialect.rows_with_lines(islice(stream, dialect.preamble, None))
 
 
+def _rows_past_regular_blocks(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[str]]]:
+    with Shard(file).text(newline="") as stream:
+        list(islice(stream, dialect.preamble))
+        while (text := stream.read(BLOCK_SIZE) + stream.readline()) and regular_table(text, dialect, (), ()):
+            pass
+        yield from dialect.rows_with_lines(chain(LINE.findall(text), stream))
+
+
 def _follows(file: DataFile, dialect: Dialect) -> bool:
     """Whether a file follows a way of quoting from start to end, and no quote swallows whole rows."""
     gaps = len(dialect.names) - 1
     try:
-        for row, lines in _rows(file, dialect):
+        for row, lines in _rows_past_regular_blocks(file, dialect):
             if len(row) != gaps + 1 and _filled(row):
                 return False
             if gaps and len(lines) > 1 and all(line.count("\t") == gaps for line in lines if line.strip()):
