@@ -1,4 +1,4 @@
-"""One row of each kind, in under five minutes."""
+"""One row of each kind."""
 
 from collections.abc import Iterator
 from dataclasses import replace
