@@ -77,3 +77,9 @@ def test_a_file_is_parsed_once_if_its_records_fit_the_spool(room, passes, monkey
     monkeypatch.setattr(spool, "LARGEST_SPOOL", room)
     rows = padloom.load_dataset("sentence", data_files=write("a.jsonl", jsonl(records)), split="train")
     assert rows.rename_column("sentence", "text").to_list() == records and len(calls) == passes
+
+
+def test_two_spellings_of_a_key_find_the_same_column():
+    path = write("a.jsonl", jsonl({"text": f"t{n}", "label": n % 2} for n in range(60)))
+    rows = padloom.load_dataset("sentence", data_files=path, text_key="Text", keep_columns="text", split="train")
+    assert list(rows["sentence"]) == list(rows["text"]) == [f"t{n}" for n in range(60)]

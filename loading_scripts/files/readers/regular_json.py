@@ -41,14 +41,13 @@ def regular_records(text: str, start: Place, keys: Sequence[str]) -> Records | N
         options = json.ParseOptions(explicit_schema=pa.schema(types))
         table = json.read_json(pa.py_buffer(data), json.ReadOptions(False, len(data) + 1), options).combine_chunks()
         table.validate(full=True)
-        present = table.column_names
+        present = set(table.column_names)
     except (FormatError, pa.ArrowException, UnicodeError):
         return None
     columns = {name: table[name].chunk(0) for name in types}
     # Where a record lacks a key, it may have it in another spelling.
     unsure = (key for key in keys if key not in columns or columns[key].null_count)
-    others = [name for name in present if name not in columns]
-    if len(table) != len(ends) or any(may_be_among(key, others) for key in unsure):
+    if len(table) != len(ends) or any(may_be_among(key, [*present - ({key} & columns.keys())]) for key in unsure):
         return None
     if any(_was_no_float(key, column, data) for key, column in columns.items() if column.type == pa.float64()):
         return None
