@@ -59,14 +59,17 @@ def test_noscript_is_text_and_its_markup_is_markup(html):
     ("body", "headers"),
     [
         (chunked(PAGE.encode()), {"Transfer_Encoding": "chunked"}),
-        (chunked(gzip.compress(PAGE.encode())), {"Transfer_Encoding": "chunked", "Content_Encoding": "gzip"}),
+        (chunked(gzip.compress(PAGE.encode(), mtime=0)), {"Transfer_Encoding": "chunked", "Content_Encoding": "gzip"}),
         (zlib.compress(PAGE.encode()), {"Content_Encoding": "deflate"}),
         (zlib.compress(PAGE.encode(), wbits=-15), {"Content_Encoding": "deflate"}),
         (pa.compress(PAGE.encode(), "brotli", asbytes=True), {"Content_Encoding": "br"}),
         (pa.compress(PAGE.encode(), "zstd", asbytes=True), {"Content_Encoding": "zstd"}),
         (PAGE.encode(), {"Content_Encoding": "gzip", "Transfer_Encoding": "chunked"}),
         (f"<meta charset=koi8-r>{PAGE}".encode("latin-1"), {"Content_Type": "Text/HTML; charset=ISO-8859-1"}),
-        (gzip.compress(PAGE.encode())[:-6], {"Content_Encoding": "gzip", "warc": {"WARC-Truncated": "length"}}),
+        (
+            gzip.compress(PAGE.encode(), mtime=0)[:-6],
+            {"Content_Encoding": "gzip", "warc": {"WARC-Truncated": "length"}},
+        ),
     ],
     ids=range(9),
 )
@@ -90,8 +93,8 @@ def test_damage_and_limits(monkeypatch):
     for module in ("warc", "field"):
         monkeypatch.setattr(f"loading_scripts.pages.{module}.LARGEST_RECORD", 10_000)
     for body, words in (
-        (gzip.compress(b"x" * 10**7), "the page is larger"),
-        (gzip.compress(PAGE.encode())[:-9], "its gzip body is cut"),
+        (gzip.compress(b"x" * 10**7, mtime=0), "the page is larger"),
+        (gzip.compress(PAGE.encode(), mtime=0)[:-9], "its gzip body is cut"),
     ):
         write("a.warc.gz", response("http://a/bad", body, Content_Encoding="gzip") + good)
         assert f"a.warc.gz, http://a/bad: {words}" in refusal(load, "a.warc.gz")

@@ -89,7 +89,7 @@ def tar():
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("a.csv", gzip.compress(CSV), "this is gzip data, not text. Give its name the extension .gz."),
+        ("a.csv", gzip.compress(CSV, mtime=0), "this is gzip data, not text. Give its name the extension .gz."),
         ("a.csv", TABLES["a.xlsx"][0], "a zip archive or an office file"),
         ("a.tar.gz", tar(), "a tar archive"),
         ("a.pkl", pickle.dumps(RECORDS), "a Python pickle"),

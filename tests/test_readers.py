@@ -25,8 +25,8 @@ FILES = {
     "array.json": json.dumps(RECORDS, indent=2),
     "no_suffix": json.dumps(RECORDS),
     "a.parquet": parquet(RECORDS),
-    "a.csv.gz": gzip.compress(delimited(RECORDS).encode()),
-    "a.json.gz": gzip.compress(json.dumps(RECORDS).encode()),
+    "a.csv.gz": gzip.compress(delimited(RECORDS).encode(), mtime=0),
+    "a.json.gz": gzip.compress(json.dumps(RECORDS).encode(), mtime=0),
 }
 
 
