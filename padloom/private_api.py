@@ -1,11 +1,11 @@
 """All that padloom reads or sets of other libraries' private API. tests/test_private_api.py fails when it moves.
 
-`padloom.unpadding` has a module of its own for what it uses of models.
+`padloom.unpadding` has a module of its own for what it uses of models, and `padloom.fetch` one for the rows of streams.
 """
 
 import copy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import datasets
@@ -62,11 +62,15 @@ def wrap_joins(wrap: Callable[[Any], Any]) -> None:
             setattr(datasets.combine, name, wrap(getattr(datasets.combine, name)))
 
 
+def steps_of(last: Any) -> Iterator[Any]:
+    """A step of a stream, and all that come before it."""
+    yield last
+    for step in [last.ex_iterable] if hasattr(last, "ex_iterable") else getattr(last, "ex_iterables", ()):
+        yield from steps_of(step)
+
+
 def is_shuffled(stream: Any) -> bool:
-    waiting = [stream._ex_iterable]
-    while waiting and not isinstance(step := waiting[-1], BufferShuffledExamplesIterable):
-        waiting[-1:] = [step.ex_iterable] if hasattr(step, "ex_iterable") else getattr(step, "ex_iterables", ())
-    return bool(waiting)
+    return any(isinstance(step, BufferShuffledExamplesIterable) for step in steps_of(stream._ex_iterable))
 
 
 def stream_format(stream: Any) -> str | None:

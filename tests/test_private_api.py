@@ -9,6 +9,7 @@ import lightning
 import pytest
 import torch
 from accelerate import Accelerator
+from datasets.distributed import split_dataset_by_node
 from torch.utils.data import DataLoader
 from transformers import BertTokenizer, Trainer, TrainingArguments
 
@@ -85,7 +86,7 @@ def test_streams():
     stream = datasets.Dataset.from_dict({"a": [1, 2, 3]}).to_iterable_dataset()
     assert private_api.is_shuffled(stream.shuffle().map(dict)) and not private_api.is_shuffled(stream.map(dict))
     assert private_api.stream_format(stream.with_format("torch")) == "torch"
-    assert private_api.is_split_by_node(datasets.distributed.split_dataset_by_node(stream, 0, 2))
+    assert private_api.is_split_by_node(split_dataset_by_node(stream, 0, 2))
     next(iter(stream))
     stream.load_state_dict(stream.state_dict())
     private_api.forget_loaded_state(stream)

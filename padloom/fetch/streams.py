@@ -12,6 +12,7 @@ from datasets import IterableDataset, IterableDatasetDict
 from padloom import private_api
 from padloom.fetch.edits import watching_ids
 from padloom.fetch.null_classes import TENSOR_FORMATS, class_columns, with_whole_classes
+from padloom.fetch.private_api import ByTables
 from padloom.fetch.subclassing import private_by_default, surviving
 
 
@@ -49,7 +50,7 @@ class StreamDict(IterableDatasetDict):
     *("map", "filter", "shuffle", "skip", "take", "repeat", "batch", "reshard", "decode", "with_format"),
     *("add_column", "remove_columns", "select_columns", "rename_column", "rename_columns", "cast", "cast_column"),
 )
-class Stream(IterableDataset):
+class Stream(ByTables, IterableDataset):
     _passes_before = 0
     """The passes that a resumed run had finished. Trainer counts a stream's from 0 again."""
 
