@@ -145,7 +145,7 @@ def test_na_is_a_class_and_a_tiny_float_is_no_zero():
 @pytest.mark.parametrize("block_size", [50, 1 << 20])
 @pytest.mark.parametrize("step", [1, -1])
 def test_nulls_before_labels_in_any_order_and_block_size(step, block_size, monkeypatch):
-    monkeypatch.setattr("loading_scripts.files.data_files.BLOCK_SIZE", block_size)
+    monkeypatch.setattr("loading_scripts.files.line_blocks.BLOCK_SIZE", block_size)
     labels = ([None] * 500 + [1, 0, 0.5])[::step]
     assert load({"unlabelled": "keep"}, train=labels) == (Value("float32"), {"train": labels})
     assert "unlabelled=" in refusal(load, train=labels)

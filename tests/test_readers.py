@@ -187,7 +187,7 @@ def test_arrow_takes_a_block_only_if_csv_would_read_it_the_same(quoted):
     for _ in range(4000):
         cells = ["".join(rng.choices(parts, k=rng.choice([0, 1, 1, 1, 1, 2, 3]))) for _ in range(4)]
         text = "{},{}\n{},{}".format(*cells)
-        if table := regular_table(text, dialect, [0, 1], []):
+        if table := regular_table(text.encode(), dialect, [0, 1], []):
             taken += 1
             lines = io.StringIO(text, newline="").readlines()
             assert [list(row.values()) for row in table.to_pylist()] == list(dialect.reader(lines)), repr(text)

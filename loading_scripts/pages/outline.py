@@ -1,16 +1,12 @@
 """Parses a page into its visible text and the elements around it."""
 
-import re
-from collections import Counter
 from typing import Any, NamedTuple
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
-from loading_scripts.pages.decoding import BadPage
+from loading_scripts.pages.nesting import refuse_deep_nesting
 from loading_scripts.pages.tags import GENERIC, OPENING, TOKENS
 
-MOST_OPEN_TAGS = 5_000
-"""An HTML parser's time grows with the square of the nesting. Browsers stop at 512."""
 TEXT, NOTHING = len(TOKENS), len(TOKENS) + 1
 """The symbols that are not places in `TOKENS`."""
 
@@ -23,10 +19,6 @@ INLINE = {
 """These lie within a line of text, and don't end a word."""
 BARE = {OPENING[tag] for tag in (GENERIC, "div", "span", "tbody")}
 """These say nothing about their contents."""
-
-VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
-SELF_ENDING = {"p", "li", "dt", "dd", "tr", "td", "th", "option", "optgroup", "thead", "tbody", "tfoot", "rt", "rp"}
-TAG = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/<>]*+)[^<>]*+(?<!/)>", re.DOTALL)
 
 
 class Outline(NamedTuple):
@@ -42,8 +34,8 @@ class Outline(NamedTuple):
 
 def outline_of(html: str) -> Outline:
     """A crawl runs no scripts, so the page is read as a browser without scripts shows it."""
-    _refuse_deep_nesting(html)
-    parser = LexborHTMLParser(html.removeprefix("\ufeff"), options=LexborDocumentOptions.WO_EVENTS, scripting=False)
+    refuse_deep_nesting(data := html.removeprefix("\ufeff").encode(errors="ignore"))
+    parser = LexborHTMLParser(data, options=LexborDocumentOptions.WO_EVENTS, scripting=False)
     symbols: list[int] = []
     blocks: list[tuple[int, int]] = []
     pieces: list[str] = []
@@ -97,23 +89,3 @@ def _close_block(start: int, symbols: list[int], blocks: list[tuple[int, int]]) 
         del symbols[-1], blocks[-1]
     symbols.append(tag + 1)
     blocks.append((start, len(symbols)))
-
-
-def _refuse_deep_nesting(html: str) -> None:
-    """Follow the tags roughly, as the parser cannot be stopped once it has begun."""
-    if html.count("<") <= MOST_OPEN_TAGS:
-        return
-    stack: list[str] = [""]
-    open_now: Counter[str] = Counter()
-    for _, closes, name in TAG.findall(html.lower()):
-        if closes:
-            before = open_now[name]
-            while before and open_now[name] == before:
-                open_now[stack.pop()] -= 1
-        elif name and name not in VOID:
-            if name in SELF_ENDING and stack[-1] in SELF_ENDING:
-                open_now[stack.pop()] -= 1
-            stack.append(name)
-            open_now[name] += 1
-            if len(stack) > MOST_OPEN_TAGS + 1:
-                raise BadPage(f"its tags nest deeper than the limit of {MOST_OPEN_TAGS:,}. Close or remove them.")

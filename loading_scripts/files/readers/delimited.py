@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TextIO
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import TOO_LARGE
+from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, matches, twice
 from loading_scripts.files.readers.regular_csv import regular_table
@@ -35,20 +35,20 @@ class DelimitedReader(Reader):
         named = 1 + max([*wanted.values(), *(at for at, name in enumerate(names) if not UNNAMED.fullmatch(name)), 0])
         spare = range(named, len(names)) if self.options.extra_cells != "ignore" else ()
         may_be_header = not dialect.has_header and not shard.start
-        with shard.text(newline="") as stream:
-            line = 1 if shard.start else 1 + sum(1 for _ in islice(stream, dialect.preamble))
-            while text := stream.read(BLOCK_SIZE) + stream.readline():
-                if table := regular_table(text, dialect, list(wanted.values()), spare):
+        with line_blocks(shard) as blocks:
+            line = 1 if shard.start else 1 + sum(1 for _ in islice(blocks.lines(), dialect.preamble))
+            for data in blocks:
+                if table := regular_table(data, dialect, list(wanted.values()), spare):
                     columns = {key: table[str(at)].chunk(0) for key, at in wanted.items()}
                     records = Records(shard, range(line, line + len(table)), columns, names)
-                    last = text[text.rfind("\n", 0, -1) + 1 :] if len(text) < 2 * BLOCK_SIZE else ""
+                    last = data[data.rfind(b"\n", 0, -1) + 1 :].decode() if len(data) < 2 * BLOCK_SIZE else ""
                     records.signs.last_values, line = dialect.cells(last), line + len(table)
                 else:
-                    records, line = self._parse(text, stream, Place(shard, line), wanted, named)
+                    records, line = self._parse(data.decode(), blocks.lines(), Place(shard, line), wanted, named)
                 if records:
                     records.decimal_comma = dialect.delim == ";"
                     records.signs.may_be_header, may_be_header = may_be_header, False
-                    if not text.endswith(("\n", "\r", '"')):
+                    if not data.endswith((b"\n", b"\r", b'"')):
                         records.signs.ends_in = next((key for key in wanted if wanted[key] == len(names) - 1), None)
                     yield records
 
@@ -67,7 +67,9 @@ class DelimitedReader(Reader):
                 offset += sum(map(len, lines))
         return starts
 
-    def _parse(self, text: str, rest: TextIO, start: Place, wanted: dict[str, int], named: int) -> tuple[Records, int]:
+    def _parse(
+        self, text: str, rest: Iterator[str], start: Place, wanted: dict[str, int], named: int
+    ) -> tuple[Records, int]:
         """Read any block, and say which line is next. Only the first `named` columns have a name."""
         names, lines, signs = list(self.dialect.names), LINE.findall(text), Signs()
         reader = self.dialect.reader(chain(lines, rest))

@@ -62,7 +62,7 @@ class JsonArrayReader(Reader):
         done = 0
 
         def read_lines(text: str) -> Records | None:
-            return regular_records(text, Place(shard, done + 1, "record"), keys)
+            return regular_records(text.encode(), Place(shard, done + 1, "record"), keys)
 
         for items, names in self._blocks(shard, read_lines):
             if isinstance(items, Records):

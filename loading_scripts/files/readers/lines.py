@@ -10,7 +10,7 @@ from loading_scripts.files.errors import FormatError, listed
 from loading_scripts.files.readers.records import Reader, Records, Signs, matches
 
 FASTTEXT_MARK = "__label__"
-FASTTEXT_LABEL = re.compile(rf"(?<!\S){FASTTEXT_MARK}(\S+)(?:[ \t]+,(?!\S))?[ \t]*")
+FASTTEXT_LABEL = re.compile(rf"{FASTTEXT_MARK}(?<!\S{FASTTEXT_MARK})(\S+)(?:[ \t]+,(?!\S))?[ \t]*")
 LINES_PER_BLOCK = 4096
 
 

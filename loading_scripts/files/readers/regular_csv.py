@@ -4,6 +4,7 @@ Arrow forgives broken quotes and tells no line numbers. So it gets only blocks i
 one well-formed row, and `csv` reads all others.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,14 +15,14 @@ from pyarrow import csv
 from loading_scripts.files.readers.dialect import Dialect
 
 
-def regular_table(text: str, dialect: Dialect, wanted: Sequence[int], spare: Sequence[int]) -> pa.Table | None:
+def regular_table(data: bytes, dialect: Dialect, wanted: Sequence[int], spare: Sequence[int]) -> pa.Table | None:
     """The `wanted` columns, each named by its place, or `None` if the block needs a closer look.
 
     The `spare` columns must be empty.
     """
-    if not dialect.delim.isascii() or text.startswith("\ufeff") or (dialect.quoting == "backslash" and "\\" in text):
+    if not dialect.delim.isascii() or data.startswith(BOM_UTF8) or (dialect.quoting == "backslash" and b"\\" in data):
         return None
-    data = (text if text.endswith("\n") else text + "\n").encode()
+    data = data if data.endswith(b"\n") else data + b"\n"
     codes = np.frombuffer(data, np.uint8)
     if b"\r" in data and (codes[np.flatnonzero(codes == ord("\r")) + 1] != ord("\n")).any():
         return None

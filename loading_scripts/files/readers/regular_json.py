@@ -26,12 +26,9 @@ FEWEST_LINES = 50
 """Fewer or longer lines gain nothing."""
 
 
-def regular_records(text: str, start: Place, keys: Sequence[str]) -> Records | None:
-    """The lines of `text`, of which the first is at `start`, or `None` if they need a closer look."""
-    if len(text) > 4 * BLOCK_SIZE:
-        return None
-    data = text.encode()
-    if (ends := _ends_of_objects(data)) is None:
+def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records | None:
+    """The lines of `data`, of which the first is at `start`, or `None` if they need a closer look."""
+    if len(data) > 8 * BLOCK_SIZE or (ends := _ends_of_objects(data)) is None:
         return None
     try:
         first, last = (parse_object(line.decode(), start) for line in (data[: ends[0]], data[ends[-2] :]))

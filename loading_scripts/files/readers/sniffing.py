@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, product
 
-from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard
+from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import LARGEST_HEADER
+from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.records import ReaderOptions, folded, matches
 from loading_scripts.files.readers.regular_csv import regular_table
@@ -100,8 +101,8 @@ def _quoting(file: DataFile, dialect: Dialect) -> str:
         return "csv" if _follows(file, dialect) else "none"
     if dialect.delim != "\t" and len(dialect.names) > 1:
         return "csv"
-    with Shard(file).text() as stream:
-        if not any('"' in block for block in iter(lambda: stream.read(BLOCK_SIZE), "")):
+    with line_blocks(Shard(file)) as blocks:
+        if not any(b'"' in data for data in blocks):
             return "none"
     if _follows(file, dialect):
         return "csv" if len(dialect.names) > 1 or _written_by_a_csv_writer(file, dialect) else "none"
@@ -121,11 +122,10 @@ def _rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[st
 
 
 def _rows_past_regular_blocks(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[str]]]:
-    with Shard(file).text(newline="") as stream:
-        list(islice(stream, dialect.preamble))
-        while (text := stream.read(BLOCK_SIZE) + stream.readline()) and regular_table(text, dialect, (), ()):
-            pass
-        yield from dialect.rows_with_lines(chain(LINE.findall(text), stream))
+    with line_blocks(Shard(file)) as blocks:
+        list(islice(blocks.lines(), dialect.preamble))
+        odd = next((data for data in blocks if not regular_table(data, dialect, (), ())), b"")
+        yield from dialect.rows_with_lines(chain(LINE.findall(odd.decode()), blocks.lines()))
 
 
 def _follows(file: DataFile, dialect: Dialect) -> bool:

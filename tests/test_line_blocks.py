@@ -1,0 +1,41 @@
+"""However a file is cut into blocks, its lines are those that Python reads."""
+
+import io
+import random
+
+import pytest
+
+from loading_scripts.files import line_blocks as module
+from loading_scripts.files.data_files import Shard
+from loading_scripts.files.discovery import Finder
+from loading_scripts.files.errors import FormatError
+from tests.helpers import write
+
+
+def shard(data, encoding=None):
+    (file,) = Finder(None, (), encoding, {}).find(write("a.txt", data), None)["train"]
+    return Shard(file)
+
+
+@pytest.mark.parametrize(("written", "encoding"), [("utf-8", None), ("utf-8-sig", None), ("utf-16", "utf-16")])
+def test_blocks_and_single_lines_in_turn(written, encoding, monkeypatch):
+    rng = random.Random(0)
+    for _ in range(200):
+        text = "".join(rng.choices(["a", "é", "😀", "\n", "\r", "\r\n", "\u2028", "\x0b"], k=rng.randrange(1, 40)))
+        monkeypatch.setattr(module, "BLOCK_SIZE", rng.randrange(3, 12))
+        lines = []
+        with module.line_blocks(shard(text.encode(written), encoding)) as blocks:
+            for data in blocks:
+                lines += io.StringIO(data.decode(), newline="")
+                lines += [line for _, line in zip(range(rng.randrange(3)), blocks.lines(), strict=False)]
+        assert lines == list(io.StringIO(text, newline=""))
+
+
+@pytest.mark.parametrize("bad", [b"\xe9", b"\xed\xa0\x80", b"\xc0\xaf", b"\xf0\x9f"])
+def test_bytes_that_are_no_text_are_placed(bad):
+    data = b"some words\n" * 200_000 + b"caf" + bad
+    with (
+        pytest.raises(FormatError, match=r"a.txt:200001: byte 0x.. is not valid UTF-8"),
+        module.line_blocks(shard(data)) as blocks,
+    ):
+        list(blocks)
