@@ -2,6 +2,7 @@
 
 import configparser
 import subprocess
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -9,6 +10,10 @@ from packaging.version import Version
 from tests.helpers import FORMATS, ROOT, losses
 
 JOB = """
+import sys
+sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".lock") and print(args[0], file=LOCKS))
+LOCKS = open("locks.txt", "w", buffering=1)
+
 import accelerate, pyarrow, transformers
 import padloom
 from collators import SentenceCollator
@@ -46,6 +51,8 @@ def test_a_whole_job_at_the_lower_bounds(python3):
         if ">" in s.operator
     ]
     assert list(map(Version, output.split()[:3])) == list(map(Version, bounds))
+    locks = Path("locks.txt").read_text().splitlines()
+    assert locks and [path for path in locks if path.startswith(str(ROOT))] == []  # The package may be read-only.
     assert [after < before for before, after in losses(output)] == [True] * len(FORMATS)
 
 

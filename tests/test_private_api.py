@@ -11,7 +11,7 @@ import torch
 from accelerate import Accelerator
 from datasets.distributed import split_dataset_by_node
 from torch.utils.data import DataLoader
-from transformers import BertTokenizer, Trainer, TrainingArguments
+from transformers import AutoTokenizer, BertTokenizer, Trainer, TrainingArguments
 
 from collators import private_api as collators_api
 from loading_scripts.core.builder import FileBuilder
@@ -124,3 +124,16 @@ def test_tokenizers(tiny, bert):
     copied = tokens_api.private_copy(tiny)
     tokens_api.set_backend(copied, bert.backend_tokenizer)
     assert len(copied) == len(bert) > len(tiny)
+
+
+@pytest.mark.parametrize("name", ["FacebookAI/xlm-roberta-base", "google-t5/t5-small"])
+def test_a_copy_that_shares_its_model_is_equal_and_apart(name):
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer.add_tokens(["lampshade"])
+    copied, before = tokens_api.private_copy(tokenizer), tokenizer.backend_tokenizer.to_str()
+    tokenizer.add_tokens(["kettledrum"])
+    tokenizer.backend_tokenizer.pre_tokenizer[1].prepend_scheme = "never"
+    assert [copied.backend_tokenizer.to_str() == before, tokenizer.backend_tokenizer.to_str() == before] == [
+        True,
+        False,
+    ]

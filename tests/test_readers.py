@@ -8,7 +8,7 @@ import pytest
 
 import padloom
 from loading_scripts.files.readers.dialect import Dialect
-from loading_scripts.files.readers.regular_csv import regular_table
+from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_table
 from tests.helpers import delimited, jsonl, parquet, refusal, sentences
 
 TEXTS = ["null", "NA", "007", "2031-04-05", "# hi", "", ' "so", he said\t ', "two\nlines\r\nor three", "é\u2028\x85中"]
@@ -187,9 +187,12 @@ def test_arrow_takes_a_block_only_if_csv_would_read_it_the_same(quoted):
     for _ in range(4000):
         cells = ["".join(rng.choices(parts, k=rng.choice([0, 1, 1, 1, 1, 2, 3]))) for _ in range(4)]
         text = "{},{}\n{},{}".format(*cells)
+        lines = io.StringIO(text, newline="").readlines()
+        if has_whole_rows(text.encode(), dialect):
+            assert [len(row) for row in dialect.reader(lines)] == [2] * len(lines), repr(text)
         if table := regular_table(text.encode(), dialect, [0, 1], []):
             taken += 1
-            lines = io.StringIO(text, newline="").readlines()
+            assert has_whole_rows(text.encode(), dialect)
             assert [list(row.values()) for row in table.to_pylist()] == list(dialect.reader(lines)), repr(text)
             assert len(table) == len(lines)
     assert taken > 100

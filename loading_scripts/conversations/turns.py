@@ -1,11 +1,13 @@
 """Finds the assistant's turns in a chat template's text, whether or not the template marks them.
 
-It renders each conversation a second time with a placeholder for the answers, and compares the two texts.
+It compares a conversation's text with one that has a placeholder for each message or, failing that, for each answer.
 """
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
@@ -49,6 +51,7 @@ class Template:
         self.stops += [stop for stop in self._stop_of_a_call() if stop not in self.stops]
         self._stop = re.compile(rf"\s*({'|'.join(map(re.escape, self.stops))})")
         self._header = self._header_in(before)
+        self._frame = lru_cache(1024)(self._frame_of)
 
     def render(self, messages: list[Message], tools: Any = None, **options: Any) -> str:
         try:
@@ -59,24 +62,44 @@ class Template:
     def turns(self, chat: Chat) -> tuple[str, list[Turn]]:
         """The conversation's text, and the turns to learn."""
         text, answers = self.render(chat.messages, chat.tools), [at for at, taught in enumerate(chat.taught) if taught]
-        return text, self._plain_turns(chat, text, answers) or [self._any_turn(chat, text, at) for at in answers]
+        turns = self._framed_turns(chat, text) or self._plain_turns(chat, text, answers)
+        return text, turns or [self._any_turn(chat, text, at) for at in answers]
+
+    def _framed_turns(self, chat: Chat, text: str) -> list[Turn] | None:
+        """Conversations with the same roles have the same text around their messages, which is rendered once."""
+        if chat.tools or any(len(message) > 2 for message in chat.messages):
+            return None
+        frame = self._frame(tuple(message["role"] for message in chat.messages))
+        return self._filled(frame, chat, text, range(len(chat.messages)))
+
+    def _frame_of(self, roles: tuple[str, ...]) -> list[str]:
+        with suppress(BadChat):
+            frame = self.render([{"role": role, "content": PLACEHOLDER} for role in roles]).split(PLACEHOLDER)
+            if all(map(str.strip, frame[1:])):  # Or it would be unclear to which message a space belongs.
+                return frame
+        return []
 
     def _plain_turns(self, chat: Chat, text: str, answers: list[int]) -> list[Turn] | None:
-        """For answers that the template writes as they are, or stripped."""
         if any(len(chat.messages[at]) > 2 for at in answers):
             return None
         messages = [ANSWER if taught else message for message, taught in zip(chat.messages, chat.taught, strict=True)]
-        first, *others = self.render(messages, chat.tools).split(PLACEHOLDER)
-        if len(others) != len(answers) or not text.startswith(first):
+        return self._filled(self.render(messages, chat.tools).split(PLACEHOLDER), chat, text, answers)
+
+    def _filled(self, frame: list[str], chat: Chat, text: str, gaps: Sequence[int]) -> list[Turn] | None:
+        """The turns, if the text is the frame with the messages at `gaps` in it, as they are or stripped."""
+        if len(frame) != len(gaps) + 1 or not text.startswith(frame[0]):
             return None
-        turns, start = [], len(first)
-        for at, following in zip(answers, others, strict=True):
+        turns, start = [], len(frame[0])
+        for at, following in zip(gaps, frame[1:], strict=True):
             content = chat.messages[at]["content"]
             forms = (content, content.strip(), content.lstrip("\n"), content.lstrip(), content.rstrip())
             end = next((start + len(form) for form in forms if text.startswith(form + following, start)), None)
-            if end is None or not (stop := self._stop.match(following)):
+            if end is None:
                 return None
-            turns.append(Turn(start, end + stop.start(1)))
+            if chat.taught[at]:
+                if not (stop := self._stop.match(following)):
+                    return None
+                turns.append(Turn(start, end + stop.start(1)))
             start = end + len(following)
         return turns if start == len(text) else None
 

@@ -1,13 +1,11 @@
-"""The base of every loading script. It joins `FileReading` to `datasets`, whose private API is used only here.
-
-`datasets` replaces `open`, `os`, `Path` and `glob` in a builder's module, so files are handled in other modules.
-"""
+"""The base of every loading script. It joins `FileReading` to `datasets`, whose private API is used only here."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any, ClassVar
 
+import datasets.builder
 import pyarrow as pa
 from datasets import (
     ArrowBasedBuilder,
@@ -252,6 +250,18 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
         )
         absent = self.absent_columns(splits_generator.name)
         return stream.remove_columns(absent) if absent else stream
+
+
+def _extend_for_streaming(builder: Any, extend: Any = datasets.builder.extend_dataset_builder_for_streaming) -> None:
+    """Our builders open URLs themselves, so `datasets` need not replace `open` and `os` in their modules.
+
+    To do so, datasets 3.6 writes a lock file beside the installed package, which fails where that is read-only.
+    """
+    if not isinstance(builder, FileBuilder):
+        extend(builder)
+
+
+datasets.builder.extend_dataset_builder_for_streaming = _extend_for_streaming
 
 
 def traced(dataset: Any, provenance: Provenance) -> Any:

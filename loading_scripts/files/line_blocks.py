@@ -36,15 +36,17 @@ class LineBlocks:
 
 
 @contextmanager
-def line_blocks(shard: Shard) -> Iterator[LineBlocks]:
+def line_blocks(shard: Shard, columns: int = 1) -> Iterator[LineBlocks]:
+    """A block has a fixed cost for each of the `columns` that are taken from it, so it grows with them."""
+    size = BLOCK_SIZE * min(1 + columns // 64, 4)
     with shard.text(newline="") as stream:
 
         def chunks() -> Iterator[bytes]:
             if not shard.file.is_utf8:
-                yield from iter(lambda: stream.read(BLOCK_SIZE).encode(), b"")
+                yield from iter(lambda: stream.read(size).encode(), b"")
                 return
-            yield stream.buffer.read(BLOCK_SIZE).removeprefix(b"" if shard.start else codecs.BOM_UTF8)
-            yield from iter(lambda: stream.buffer.read(BLOCK_SIZE), b"")
+            yield stream.buffer.read(size).removeprefix(b"" if shard.start else codecs.BOM_UTF8)
+            yield from iter(lambda: stream.buffer.read(size), b"")
 
         yield LineBlocks(chunks())
 

@@ -25,6 +25,7 @@ from loading_scripts.fields.tokens.long_texts import shortened
 from loading_scripts.fields.tokens.private_api import (
     has_target_mode,
     is_only_its_backend,
+    light_copy,
     private_copy,
     switch_to_targets,
 )
@@ -133,7 +134,8 @@ class Encoder:
         """One that reads special tokens as text, and knows these further tokens. Only a Rust tokenizer has one."""
         if self._backend is None:
             return None
-        backend = _light_copy(self._backend)
+        backend = light_copy(self._backend)
+        backend.post_processor, backend.encode_special_tokens = None, True
         backend.add_tokens(list(tokens))
         if isinstance(backend.model, Unigram):
             backend.model = self._plain_unigram
@@ -218,16 +220,3 @@ def row_limit(max_length: int | str | None, encoder: Encoder | None, most: int =
     if max_length != AUTO:
         return max_length
     return int(min(encoder.tokenizer.model_max_length, most)) if encoder else most
-
-
-def _light_copy(whole: Any) -> Any:
-    """A Rust tokenizer that reads special tokens as text. Sharing the model saves the time of copying it."""
-    backend: Any = Backend(whole.model)
-    backend.normalizer, backend.pre_tokenizer = whole.normalizer, whole.pre_tokenizer
-    added = sorted(whole.get_added_tokens_decoder().items())
-    backend.add_tokens([token for _, token in added])
-    if any(backend.token_to_id(token.content) != index for index, token in added):
-        backend = Backend.from_str(whole.to_str())
-    backend.post_processor = None
-    backend.encode_special_tokens = True
-    return backend

@@ -3,11 +3,30 @@
 import copy
 from typing import Any
 
+from tokenizers import Tokenizer as Backend
+from tokenizers.models import Unigram, WordLevel
+
 
 def private_copy(tokenizer: Any) -> Any:
     """A deep copy. That of a vocabulary would take it entry by entry, which is most of the time."""
     tables = [getattr(tokenizer, name, None) for name in ("_vocab", "_merges")]
-    return copy.deepcopy(tokenizer, {id(table): copy.copy(table) for table in tables})
+    made = {id(table): copy.copy(table) for table in tables}
+    if (backend := getattr(tokenizer, "backend_tokenizer", None)) and isinstance(backend.model, Unigram):
+        made[id(backend)] = light_copy(backend)  # The encoder makes a model of its own from this one.
+    return copy.deepcopy(tokenizer, made)
+
+
+def light_copy(whole: Any) -> Any:
+    """A Rust tokenizer that shares its model, as a copy of that can take half a second."""
+    backend: Any = Backend(WordLevel())
+    for name in ("normalizer", "pre_tokenizer", "post_processor", "decoder"):
+        setattr(backend, name, getattr(whole, name))
+    backend = copy.deepcopy(backend)  # The parts cannot be copied by themselves.
+    backend.model, backend.encode_special_tokens = whole.model, whole.encode_special_tokens
+    added = sorted(whole.get_added_tokens_decoder().items())
+    backend.add_tokens([token for _, token in added])
+    has_same_ids = all(backend.token_to_id(token.content) == index for index, token in added)
+    return backend if has_same_ids else Backend.from_str(whole.to_str())
 
 
 def is_only_its_backend(tokenizer: Any) -> bool:

@@ -13,7 +13,7 @@ from loading_scripts.files.errors import FormatError, printable, shown
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
 from loading_scripts.files.readers.records import Reader, Records, matches, twice
 
-ROWS_PER_BLOCK, USUAL_BLOCK = 4096, 4 << 20
+ROWS_PER_BLOCK, USUAL_BLOCK = 16_384, 4 << 20
 
 
 class Columnar:

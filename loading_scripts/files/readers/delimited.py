@@ -35,14 +35,15 @@ class DelimitedReader(Reader):
         named = 1 + max([*wanted.values(), *(at for at, name in enumerate(names) if not UNNAMED.fullmatch(name)), 0])
         spare = range(named, len(names)) if self.options.extra_cells != "ignore" else ()
         may_be_header = not dialect.has_header and not shard.start
-        with line_blocks(shard) as blocks:
+        with line_blocks(shard, len(wanted)) as blocks:
             line = 1 if shard.start else 1 + sum(1 for _ in islice(blocks.lines(), dialect.preamble))
             for data in blocks:
                 if table := regular_table(data, dialect, list(wanted.values()), spare):
                     columns = {key: table[str(at)].chunk(0) for key, at in wanted.items()}
                     records = Records(shard, range(line, line + len(table)), columns, names)
-                    last = data[data.rfind(b"\n", 0, -1) + 1 :].decode() if len(data) < 2 * BLOCK_SIZE else ""
-                    records.signs.last_values, line = dialect.cells(last), line + len(table)
+                    last = data[data.rfind(b"\n", 0, -1) + 1 :]
+                    records.signs.last_values = dialect.cells(last.decode()) if len(last) < BLOCK_SIZE else ()
+                    line += len(table)
                 else:
                     records, line = self._parse(data.decode(), blocks.lines(), Place(shard, line), wanted, named)
                 if records:

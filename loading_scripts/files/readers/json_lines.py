@@ -14,7 +14,7 @@ from loading_scripts.files.readers.regular_json import regular_records
 class JsonLinesReader(Reader):
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         first = 1
-        with line_blocks(shard) as blocks:
+        with line_blocks(shard, len(keys)) as blocks:
             for data in blocks:
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
                 if records := regular_records(data, Place(shard, first), keys):

@@ -185,5 +185,6 @@ def folded(name: str) -> str:
 
 def matches(key: str, names: Sequence[str]) -> list[int]:
     """Where `key` is among `names`: as written or, failing that, in any case and with spaces around."""
-    exact = [index for index, name in enumerate(names) if name == key]
-    return exact or [index for index, name in enumerate(names) if folded(name) == folded(key)]
+    if key not in names:
+        key, names = folded(key), list(map(folded, names))
+    return [index for index, name in enumerate(names) if name == key]

@@ -6,6 +6,7 @@ one well-formed row, and `csv` reads all others.
 
 from codecs import BOM_UTF8
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,34 +15,38 @@ from pyarrow import csv
 
 from loading_scripts.files.readers.dialect import Dialect
 
+SMALLEST_PIECE, BYTES_PER_COLUMN = 1 << 18, 2048
+"""Arrow's threads share a block in pieces, each of which has a fixed cost for every column."""
+
+
+class Marks(NamedTuple):
+    """A block that ends in a line feed, and where its lines end and its quotes stand."""
+
+    codes: np.ndarray
+    line_ends: np.ndarray
+    quotes: np.ndarray
+
 
 def regular_table(data: bytes, dialect: Dialect, wanted: Sequence[int], spare: Sequence[int]) -> pa.Table | None:
     """The `wanted` columns, each named by its place, or `None` if the block needs a closer look.
 
     The `spare` columns must be empty.
     """
-    if not dialect.delim.isascii() or data.startswith(BOM_UTF8) or (dialect.quoting == "backslash" and b"\\" in data):
-        return None
-    data = data if data.endswith(b"\n") else data + b"\n"
-    codes = np.frombuffer(data, np.uint8)
-    if b"\r" in data and (codes[np.flatnonzero(codes == ord("\r")) + 1] != ord("\n")).any():
-        return None
-    quoted = dialect.quoting != "none"
-    if quoted and not _quotes_wrap_cells(codes, dialect.delim):
+    if (marks := _marks(data, dialect)) is None:
         return None
     names = [str(place) for place in range(len(dialect.names))]
     types = {names[place]: pa.string() for place in (0, *wanted, *spare)}
-    quote = '"' if quoted else False
+    piece = max(SMALLEST_PIECE, BYTES_PER_COLUMN * len(names), np.diff(marks.line_ends, prepend=-1).max() + 1)
     try:
         table = csv.read_csv(
-            pa.py_buffer(data),
-            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-            csv.ParseOptions(delimiter=dialect.delim, quote_char=quote, newlines_in_values=True),
+            pa.py_buffer(marks.codes),
+            csv.ReadOptions(block_size=piece, column_names=names),
+            csv.ParseOptions(delimiter=dialect.delim, quote_char=dialect.quoting != "none" and '"'),
             csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != np.count_nonzero(codes == ord("\n")):
+    if len(table) != len(marks.line_ends):
         return None
     if any(pc.max(pc.binary_length(table[names[place]])).as_py() for place in spare):
         return None
@@ -51,10 +56,33 @@ def regular_table(data: bytes, dialect: Dialect, wanted: Sequence[int], spare: S
     return None if pc.any(is_odd).as_py() else table.combine_chunks()
 
 
-def _quotes_wrap_cells(codes: np.ndarray, delim: str) -> bool:
-    """Whether quotes come in pairs that start and end a cell, or touch as a doubled quote."""
-    quotes = np.flatnonzero(codes == ord('"'))
+def has_whole_rows(data: bytes, dialect: Dialect) -> bool:
+    """Whether each line is a well-formed row with a cell for every column. This takes a third of a parse."""
+    if (marks := _marks(data, dialect)) is None:
+        return False
+    delims = np.flatnonzero(marks.codes == ord(dialect.delim))
+    opened, closed = delims.searchsorted(marks.quotes).reshape(-1, 2).T
+    if (opened < closed).any():
+        delims = delims[marks.quotes.searchsorted(delims) % 2 == 0]
+    ends, gaps = marks.line_ends, len(dialect.names) - 1
+    if len(delims) != gaps * len(ends):
+        return False
+    return not gaps or bool((delims[gaps - 1 :: gaps] < ends).all() and (delims[gaps::gaps] > ends[:-1]).all())
+
+
+def _marks(data: bytes, dialect: Dialect) -> Marks | None:
+    """There are none unless quotes come in pairs that start and end a cell on one line, or touch as a doubled quote."""
+    if not dialect.delim.isascii() or data.startswith(BOM_UTF8) or (dialect.quoting == "backslash" and b"\\" in data):
+        return None
+    codes = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
+    if b"\r" in data and (codes[np.flatnonzero(codes == ord("\r")) + 1] != ord("\n")).any():
+        return None
+    line_ends = np.flatnonzero(codes == ord("\n"))
+    quotes = np.flatnonzero(codes == ord('"')) if dialect.quoting != "none" and b'"' in data else line_ends[:0]
+    if len(quotes) % 2 or not np.array_equal(*line_ends.searchsorted(quotes).reshape(-1, 2).T):
+        return None
     is_edge = np.zeros(256, bool)
-    is_edge[list(f'{delim}"\r\n'.encode())] = True
+    is_edge[list(f'{dialect.delim}"\r\n'.encode())] = True
     # Before the first byte comes the last one, a line feed.
-    return len(quotes) % 2 == 0 and bool(is_edge[codes[quotes[::2] - 1]].all() & is_edge[codes[quotes[1::2] + 1]].all())
+    wraps_cells = is_edge[codes[quotes[::2] - 1]].all() and is_edge[codes[quotes[1::2] + 1]].all()
+    return Marks(codes, line_ends, quotes) if wraps_cells else None

@@ -13,7 +13,7 @@ from loading_scripts.files.limits import LARGEST_HEADER
 from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.records import ReaderOptions, folded, matches
-from loading_scripts.files.readers.regular_csv import regular_table
+from loading_scripts.files.readers.regular_csv import has_whole_rows
 
 HEADER_WITHIN = 50
 """The header must be among this many lines that are not blank."""
@@ -124,7 +124,7 @@ def _rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[st
 def _rows_past_regular_blocks(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[str]]]:
     with line_blocks(Shard(file)) as blocks:
         list(islice(blocks.lines(), dialect.preamble))
-        odd = next((data for data in blocks if not regular_table(data, dialect, (), ())), b"")
+        odd = next((data for data in blocks if not has_whole_rows(data, dialect)), b"")
         yield from dialect.rows_with_lines(chain(LINE.findall(odd.decode()), blocks.lines()))
 
 
