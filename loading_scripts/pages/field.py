@@ -1,7 +1,9 @@
 """The fields of `hbert`: a raw page, or a row of Webformer's."""
 
+import gc
 from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as Many
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,8 +89,9 @@ class PageField(Field):
     def encode(self, records: Records, counts: Counts) -> Rows:
         if "html" not in records.columns and records.numbers[0] == 1 and not records.shard.start:
             raise missing_column(records.place(0), "html", None, records.names)
-        pages = dict(self._outlines(records, counts))
-        columns, sizes = self.maker.columns(list(pages.values()), counts)
+        with _collector_paused():
+            pages = dict(self._outlines(records, counts))
+            columns, sizes = self.maker.columns(list(pages.values()), counts)
         return Rows(columns, np.array(list(pages), np.int64).repeat(sizes))
 
     def _outlines(self, records: Records, counts: Counts) -> Iterator[tuple[int, Outline]]:
@@ -102,6 +105,18 @@ class PageField(Field):
                 if self.config.bad_pages != "skip":
                     raise FormatError(f'{message} To leave such pages out, pass bad_pages="skip".') from None
                 counts.skip(message)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A page's tree is many small objects with no cycle. They would set off searches of the whole heap for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _place(records: Records, index: int) -> object:

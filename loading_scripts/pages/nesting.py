@@ -24,7 +24,7 @@ TAG = re.compile(
 
 def refuse_deep_nesting(html: bytes) -> None:
     codes = np.frombuffer(html, np.uint8)
-    if np.count_nonzero(codes[1:][codes[:-1] == ord("<")] != ord("/")) <= MOST_OPEN_TAGS:
+    if np.count_nonzero((codes[:-1] == ord("<")) & (codes[1:] != ord("/"))) <= MOST_OPEN_TAGS:
         return
     stack = [b""]
     open_now: dict[bytes, int] = defaultdict(int)

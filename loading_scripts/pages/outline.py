@@ -54,8 +54,9 @@ def outline_of(html: str) -> Outline:
             else:
                 _close_block(start, symbols, blocks)
         elif (tag := node.tag) == "-text":
-            text = node.text_content
-            if symbols[-1] != TEXT and text.strip():
+            if (text := node.text_content).isspace():
+                text = " "
+            elif symbols[-1] != TEXT and text:
                 symbols.append(TEXT)
                 pieces.append("\0")
             pieces.append(text)
@@ -85,7 +86,7 @@ def _close_block(start: int, symbols: list[int], blocks: list[tuple[int, int]]) 
     if blocks and blocks[-1] == (start + 1, len(symbols)):
         if symbols[start + 1] not in BARE:
             tag = symbols[start + 1]
-        symbols[start : start + 2] = tag, NOTHING
+        symbols[start], symbols[start + 1] = tag, NOTHING
         del symbols[-1], blocks[-1]
     symbols.append(tag + 1)
     blocks.append((start, len(symbols)))

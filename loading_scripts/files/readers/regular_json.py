@@ -1,4 +1,4 @@
-"""Parses the regular blocks of JSON Lines with Arrow, which is ten times as fast as `json`.
+"""Parses the regular blocks of JSON Lines with Arrow, and long lines with simdjson. Both are much faster than `json`.
 
 Arrow guesses types and tells no line numbers. So it gets only blocks in which every line is one object, whose wanted
 values have the plain types of the first line's. `json` reads all others, and says what is wrong with them.
@@ -7,11 +7,13 @@ values have the plain types of the first line's. `json` reads all others, and sa
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import simdjson
 from pyarrow import json
 
 from loading_scripts.files.data_files import BLOCK_SIZE, Place
@@ -24,11 +26,13 @@ from loading_scripts.files.readers.records import Records
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 FEWEST_LINES = 50
 """Fewer or longer lines gain nothing."""
+LONG_LINE, LARGEST_BLOCK = 4096, 8 * BLOCK_SIZE
+"""Both parsers take several times the memory of what they read."""
 
 
 def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records | None:
     """The lines of `data`, of which the first is at `start`, or `None` if they need a closer look."""
-    if len(data) > 8 * BLOCK_SIZE or (ends := _ends_of_objects(data)) is None:
+    if len(data) > LARGEST_BLOCK or (ends := _ends_of_objects(data)) is None:
         return None
     try:
         first, last = (parse_object(line.decode(), start) for line in (data[: ends[0]], data[ends[-2] :]))
@@ -50,6 +54,20 @@ def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records |
         return None
     both = from_dicts(start.shard, [], [first, last], [], start.unit)
     return replace(both, numbers=range(start.number, start.number + len(ends)), columns=columns)
+
+
+def long_record(line: bytes, parser: simdjson.Parser) -> dict[str, Any] | None:
+    """A document or a page, read by simdjson, or `None` unless it is plainly an object that names each key once."""
+    if not LONG_LINE <= len(line) <= LARGEST_BLOCK or not line.startswith(b"{"):
+        return None
+    try:
+        parsed: Any = parser.parse(line)
+        record = parsed.as_dict()
+    except (ValueError, RuntimeError):
+        return None
+    inner = chain.from_iterable(value for value in record.values() if isinstance(value, list))
+    kinds = set(map(type, record.values())) - {list} | set(map(type, inner))
+    return record if len(parsed) == len(record) and kinds.isdisjoint((list, dict)) else None
 
 
 def _ends_of_objects(data: bytes) -> np.ndarray | None:
