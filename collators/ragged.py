@@ -28,17 +28,26 @@ class Layout(NamedTuple):
     """Where each item of ragged lists goes in a padded array. Columns of the same lengths share one."""
 
     shape: tuple[int, ...]
-    places: np.ndarray
-    """Each item's index in the flattened array."""
+    where: np.ndarray | None
+    """The items in the flattened array: a mask, their indices, or `None` if they fill it."""
 
     @classmethod
     def of(cls, lengths: np.ndarray, width: int | None = None, *, left: bool = False) -> "Layout":
         """For a list in each row, padded to `width` or to the longest, in front if `left`."""
         width = longest(lengths) if width is None else width
         if lengths[lengths.argmin()] == width:
-            return cls((len(lengths), width), np.arange(len(lengths) * width))
-        firsts = np.arange(0, len(lengths) * width, width)
-        return cls((len(lengths), width), runs(firsts + (width - lengths) if left else firsts, lengths))
+            return cls((len(lengths), width), None)
+        narrow: Any = np.int16 if width < 1 << 15 else np.int64  # Such numbers compare faster.
+        steps = np.arange(width - 1, -1, -1, narrow) if left else np.arange(width, dtype=narrow)
+        mask = steps < lengths.astype(narrow)[:, None]
+        return cls((len(lengths), width), mask.ravel())
+
+    @property
+    def places(self) -> np.ndarray:
+        """Each item's index in the flattened array."""
+        if self.where is None:
+            return np.arange(math.prod(self.shape))
+        return self.where.nonzero()[0] if self.where.dtype == bool else self.where
 
     def nested(self, lengths: np.ndarray, width: int | None = None) -> "Layout":
         """For one level deeper, where each of this layout's items is a list."""
@@ -54,15 +63,16 @@ class Layout(NamedTuple):
         faults than several, and those faults would be half the time of a batch of pages.
         """
         block = np.empty((len(columns), math.prod(self.shape), *item), dtype)
-        padded = {}
-        for index, (name, (values, fill)) in enumerate(columns.items()):
-            flat = block[index]
-            if len(self.places) == len(flat):
-                flat[:] = values
+        padded, where, shape = {}, self.where, self.shape + item
+        is_mask = where is not None and where.dtype == bool
+        for index, (name, column) in enumerate(columns.items()):
+            flat, (values, fill) = block[index], column
+            if where is None or (is_mask and column is MASK):
+                flat[:] = values if where is None else where
             else:
-                flat.fill(fill)
-                flat[self.places] = np.asarray(values, dtype)  # Twice as fast as a scatter that casts.
-            padded[name] = flat.reshape(self.shape + item)
+                (flat if fill else flat.view(np.uint8)).fill(fill)  # Zero bytes are written fastest.
+                flat[where] = values if is_mask else np.asarray(values, dtype)  # A scatter that casts is slow.
+            padded[name] = flat.reshape(shape)
         return padded
 
     def rows(self, items: np.ndarray | slice = slice(None)) -> np.ndarray:
