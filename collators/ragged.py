@@ -38,7 +38,7 @@ class Layout(NamedTuple):
         if lengths[lengths.argmin()] == width:
             return cls((len(lengths), width), None)
         narrow: Any = np.int16 if width < 1 << 15 else np.int64  # Such numbers compare faster.
-        steps = np.arange(width - 1, -1, -1, narrow) if left else np.arange(width, dtype=narrow)
+        steps = np.arange(width - 1, -1, -1, dtype=narrow) if left else np.arange(width, dtype=narrow)
         mask = steps < lengths.astype(narrow)[:, None]
         return cls((len(lengths), width), mask.ravel())
 

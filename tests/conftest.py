@@ -8,6 +8,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import datasets
 import pytest
+import torch
 
 import padloom
 from padloom.demo import SAMPLES
@@ -22,6 +23,12 @@ def own_cache(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setattr(datasets.config, "DOWNLOADED_DATASETS_PATH", cache / "downloads")
     monkeypatch.setenv("HF_DATASETS_CACHE", str(cache))
     return cache
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """No test depends on chance, or on the tests before it."""
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import io
 import random
+from itertools import accumulate
 
 import pytest
 
@@ -9,6 +10,7 @@ from loading_scripts.files import line_blocks as module
 from loading_scripts.files.data_files import Shard
 from loading_scripts.files.discovery import Finder
 from loading_scripts.files.errors import FormatError
+from loading_scripts.files.readers import ReaderOptions, open_reader
 from tests.helpers import write
 
 
@@ -39,3 +41,18 @@ def test_bytes_that_are_no_text_are_placed(bad):
         module.line_blocks(shard(data)) as blocks,
     ):
         list(blocks)
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_csv_file_is_cut_only_between_records(mark, end, monkeypatch):
+    rng, texts = random.Random(0), ["é", '"a,b"', '"a ""b"""', "c", "d", "e", f'"f{end}g,1{end}"']
+    monkeypatch.setattr(module, "BLOCK_SIZE", 40)
+    lines = [f"{mark}text,label{end}", *(f"{rng.choice(texts)},{n}{end}" for n in range(300))]
+    file, starts = shard("".join(lines).encode()).file, list(accumulate(len(line.encode()) for line in lines))[:-1]
+    reader = open_reader(file, ["text", "label"], ReaderOptions())
+    assert reader.cuts(file, 1) == starts
+    assert reader.cuts(file, 1200) == [
+        first := min(s for s in starts if s >= 1200),
+        min(s for s in starts if s >= first + 1200),
+    ]

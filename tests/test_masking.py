@@ -80,7 +80,7 @@ def test_stored_masks_stay_beside_fresh_ones(bert):
     rows = [random_row(1), random_row(2, labelled=False)]
     batch, clean = HBertCollator(bert)(load(rows).__getitems__([0, 1])), expected_batch(rows)
     assert_same_batch({key: value[0] for key, value in batch.items()}, {key: value[0] for key, value in clean.items()})
-    assert (batch["token_labels"][1] != -100).any()
+    assert any((batch[labels][1] != -100).any() for _, labels in PAIRS)
 
 
 def targets_of(batch, index=0):

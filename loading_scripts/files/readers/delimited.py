@@ -2,10 +2,14 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
@@ -13,7 +17,7 @@ from loading_scripts.files.limits import TOO_LARGE
 from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, matches, twice
-from loading_scripts.files.readers.regular_csv import regular_table
+from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_table
 from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
 
 UNNAMED = re.compile(r"\s*|Unnamed: \d+")
@@ -54,19 +58,29 @@ class DelimitedReader(Reader):
                     yield records
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
-        # A line break may lie inside quotes, so only a parse can tell where records begin.
-        if not self.dialect.delim.isascii():
-            return []
-        starts: list[int] = []
-        with file.as_bytes_text() as stream, suppress(csv.Error):
-            offset = sum(map(len, islice(stream, self.dialect.preamble)))
-            goal = step
-            for _, lines in self.dialect.rows_with_lines(stream):
-                if offset >= goal:
-                    starts.append(offset)
-                    goal = offset + step
-                offset += sum(map(len, lines))
-        return starts
+        starts, offset, size = [0], 0, file.size
+        for sizes in self._record_sizes(file):
+            ends = offset + np.cumsum(sizes)
+            while (at := ends.searchsorted(starts[-1] + step)) < len(ends) and ends[at] < size:
+                starts.append(int(ends[at]))
+            offset += np.sum(sizes)
+        return starts[1:]
+
+    def _record_sizes(self, file: DataFile) -> Iterator[ArrayLike]:
+        """In bytes, block by block, after that of the header. A line break may lie inside quotes."""
+        with line_blocks(Shard(file)) as blocks, suppress(csv.Error):
+            mark = BOM_UTF8 if file.start().startswith(BOM_UTF8) else b""
+            yield [len(mark + "".join(islice(blocks.lines(), self.dialect.preamble)).encode())]
+            for data in blocks:
+                if has_whole_rows(data, self.dialect):
+                    yield np.diff(np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1, prepend=0)
+                    continue
+                sizes, left = [], len(data)
+                for _, lines in self.dialect.rows_with_lines(chain(LINE.findall(data.decode()), blocks.lines())):
+                    sizes.append(len("".join(lines).encode()))
+                    if (left := left - sizes[-1]) <= 0:
+                        break
+                yield sizes
 
     def _parse(
         self, text: str, rest: Iterator[str], start: Place, wanted: dict[str, int], named: int
