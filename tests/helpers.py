@@ -1,7 +1,10 @@
 import csv
 import io
 import json
+import os
 import re
+import sys
+import traceback
 import zipfile
 from pathlib import Path
 
@@ -129,3 +132,14 @@ def sample(name, **options):
 
 def rows_of(splits):
     return {name: list(split) for name, split in splits.items()}
+
+
+def run_rank(main):
+    """Run one process of a torchrun job. With gloo, a normal exit now and then aborts."""
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+        os._exit(1)
+    os._exit(0)

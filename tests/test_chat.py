@@ -227,3 +227,9 @@ def test_a_trained_model_stops_by_itself(tiny):
         prompt = torch.tensor([tokenizer.apply_chat_template(turns(question), add_generation_prompt=True)["input_ids"]])
         output = model.eval().generate(prompt, max_new_tokens=20, eos_token_id=tokenizer.sep_token_id)
         assert tokenizer.decode(output[0, prompt.shape[1] :]) == f"{answer} [SEP]"
+
+
+def test_a_role_may_be_written_in_any_case(smol):
+    tokenizer = speaking(next(iter(STOPS)), smol)
+    rows = load(tokenizer, [{"role": "User ", "content": "Hi"}, {"from": "GPT", "value": "Hello"}])
+    assert rows[0]["input_ids"] == tokenizer.apply_chat_template(turns("Hi", "Hello"))["input_ids"]

@@ -203,3 +203,9 @@ def test_a_long_json_array_keeps_its_order_and_its_record_numbers(count):
     records = [{"sentence": f"text {number}", "label": 1} for number in range(count)]
     assert sentences("a.json", json.dumps(records)).to_list() == records
     assert f"record {count + 1}" in refusal(sentences, "b.json", json.dumps([*records, 7])).replace(",", "")
+
+
+@pytest.mark.parametrize("delim", ["\0", "§"])
+def test_a_delimiter_that_arrow_does_not_take(delim):
+    rows = sentences("a.csv", f"sentence{delim}label\na{delim}1\n", delim=delim)
+    assert rows.to_list() == [{"sentence": "a", "label": 1}]

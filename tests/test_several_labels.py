@@ -95,3 +95,8 @@ def test_a_class_that_the_hold_out_takes_is_reported(options):
     assert padloom.report(splits).notes == []
     labels[int(splits["validation"][0]["sentence"].split()[1])] = "rare"
     assert "The hold-out takes all records of 'rare'" in padloom.report(load(labels)).notes[0]
+
+
+def test_lists_of_numbers_that_hold_none():
+    options = {"data_files": write("a.csv", "text,label\na,\n"), "label_separator": ",", "label_type": "float"}
+    assert "hold no number" in refusal(padloom.load_dataset, "sentence", **options)

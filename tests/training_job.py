@@ -6,8 +6,6 @@ longer than the work. Each row is told by a hash of its unpadded input.
 
 import json
 import os
-import sys
-import traceback
 import zlib
 from itertools import islice
 from pathlib import Path
@@ -26,7 +24,7 @@ from collators import LeftToRightCollator
 from padloom.batching.collating import collator_for
 from padloom.demo import SAMPLES
 from padloom.lightning import DataModule
-from tests.helpers import write
+from tests.helpers import run_rank, write
 
 RANK, RANKS = int(os.getenv("RANK", 0)), int(os.getenv("WORLD_SIZE", 1))
 TINY = str(SAMPLES / "tokenizer")
@@ -231,10 +229,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        sys.stderr.flush()
-        os._exit(1)
-    os._exit(0)  # With gloo, a normal exit now and then aborts.
+    run_rank(main)

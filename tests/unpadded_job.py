@@ -1,9 +1,6 @@
 """Trains a stock and an unpadded model in the same way. Under torchrun, it also tries pages and `predictions`."""
 
-import os
-import sys
 import tempfile
-import traceback
 from contextlib import chdir
 
 import numpy as np
@@ -14,6 +11,7 @@ import padloom
 from padloom.demo import SAMPLES
 from padloom.models import HBertForPreTraining
 from tests import test_page_models
+from tests.helpers import run_rank
 from tests.test_predictions import LABELS, set_up
 from tests.unpadding import LENGTHS, assert_close, padded_batch, twins
 
@@ -76,10 +74,4 @@ def main():
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        sys.stderr.flush()
-        os._exit(1)
-    os._exit(0)  # With gloo, a normal exit now and then aborts.
+    run_rank(main)

@@ -4,6 +4,7 @@ import json
 from typing import Any, NamedTuple
 
 from loading_scripts.files.errors import listed, shown
+from loading_scripts.files.readers.records import folded
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "ipython")
 OTHER_NAMES = {"human": "user", "gpt": "assistant", "observation": "tool"}
@@ -56,7 +57,7 @@ def _message(given: Any) -> Message:
         raise BadChat(f"the message {shown(given)} is no object with a role and a content. Fix it.")
     message = {key: value for key, value in given.items() if value is not None}
     role, content = message.pop("from", message.get("role")), message.pop("value", message.get("content"))
-    role = OTHER_NAMES.get(role, role) if isinstance(role, str) else role
+    role = OTHER_NAMES.get(folded(role), folded(role)) if isinstance(role, str) else role
     if role not in ROLES:
         raise BadChat(f"the role {shown(role)} is unknown. Use one of {listed([*ROLES, *OTHER_NAMES])}.")
     if isinstance(content, list) and all(isinstance(p, dict) and isinstance(p.get("text"), str) for p in content):

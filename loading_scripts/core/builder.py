@@ -249,7 +249,7 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
             super()._as_streaming_dataset_single(splits_generator, **kwargs), self.provenance(streaming=True)
         )
         absent = self.absent_columns(splits_generator.name)
-        return stream.remove_columns(absent) if absent else stream
+        return stream.select_columns([name for name in stream.features if name not in absent]) if absent else stream
 
 
 def _extend_for_streaming(builder: Any, extend: Any = datasets.builder.extend_dataset_builder_for_streaming) -> None:

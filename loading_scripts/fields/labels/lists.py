@@ -49,6 +49,8 @@ class LabelLists:
         floats = rules.kind == "float" or float in set(map(type, labels))
         width = max(self.lengths, default=0)
         fits = len(self.lengths) == 1 and width > 0 and len(rules.names or range(width)) == width
+        if floats and not labels:
+            raise FormatError("The lists of labels hold no number. Check label_key=, or pass label_key=None.")
         if floats and not fits:
             raise FormatError(
                 f"{next(iter(labels.values()))}: the labels are lists of numbers, but their lengths are "

@@ -72,7 +72,8 @@ def has_whole_rows(data: bytes, dialect: Dialect) -> bool:
 
 def _marks(data: bytes, dialect: Dialect) -> Marks | None:
     """There are none unless quotes come in pairs that start and end a cell on one line, or touch as a doubled quote."""
-    if not dialect.delim.isascii() or data.startswith(BOM_UTF8) or (dialect.quoting == "backslash" and b"\\" in data):
+    has_escapes = dialect.quoting == "backslash" and b"\\" in data
+    if not 0 < ord(dialect.delim) < 128 or data.startswith(BOM_UTF8) or has_escapes:
         return None
     codes = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
     if b"\r" in data and (codes[np.flatnonzero(codes == ord("\r")) + 1] != ord("\n")).any():
