@@ -56,3 +56,10 @@ def test_a_csv_file_is_cut_only_between_records(mark, end, monkeypatch):
         first := min(s for s in starts if s >= 1200),
         min(s for s in starts if s >= first + 1200),
     ]
+
+
+def test_arrow_gets_no_memory_of_pythons():
+    data = bytearray(b"a,b\n")
+    copy = module.in_arrow_memory(data)
+    data.clear()  # It could not be resized if Arrow still had it.
+    assert copy.to_pybytes() == b"a,b\n"

@@ -51,6 +51,12 @@ def line_blocks(shard: Shard, columns: int = 1) -> Iterator[LineBlocks]:
         yield LineBlocks(chunks())
 
 
+def in_arrow_memory(data: bytes) -> pa.Buffer:
+    """A copy for Arrow's threads. If one lets go of a Python object while Python exits, the process aborts."""
+    pa.FixedSizeBufferWriter(copy := pa.allocate_buffer(len(data))).write(data)
+    return copy
+
+
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     waiting: list[bytes | memoryview] = []
     for chunk in chunks:

@@ -22,6 +22,8 @@ class Dialect:
     """Lines before the first record: any title, and the header."""
     quoting: str = "csv"
     has_header: bool = True
+    is_regular: bool = False
+    """Every line of the file is known to be one well-formed row."""
 
     def reader(self, lines: Iterable[str]) -> Any:
         csv.field_size_limit(max(csv.field_size_limit(), LARGEST_RECORD))

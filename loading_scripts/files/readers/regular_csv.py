@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from loading_scripts.files.line_blocks import in_arrow_memory
 from loading_scripts.files.readers.dialect import Dialect
 
 SMALLEST_PIECE, BYTES_PER_COLUMN = 1 << 18, 2048
@@ -32,21 +33,24 @@ def regular_table(data: bytes, dialect: Dialect, wanted: Sequence[int], spare: S
 
     The `spare` columns must be empty.
     """
-    if (marks := _marks(data, dialect)) is None:
+    marks = None
+    if data.startswith(BOM_UTF8) or not (dialect.is_regular or (marks := _marks(data, dialect))):
         return None
     names = [str(place) for place in range(len(dialect.names))]
     types = {names[place]: pa.string() for place in (0, *wanted, *spare)}
-    piece = max(SMALLEST_PIECE, BYTES_PER_COLUMN * len(names), np.diff(marks.line_ends, prepend=-1).max() + 1)
+    longest = np.diff(marks.line_ends, prepend=-1).max() if marks else 0
     try:
         table = csv.read_csv(
-            pa.py_buffer(marks.codes),
-            csv.ReadOptions(block_size=piece, column_names=names),
+            in_arrow_memory(data),
+            csv.ReadOptions(
+                block_size=max(SMALLEST_PIECE, BYTES_PER_COLUMN * len(names), longest + 1), column_names=names
+            ),
             csv.ParseOptions(delimiter=dialect.delim, quote_char=dialect.quoting != "none" and '"'),
             csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=list(types)),
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != len(marks.line_ends):
+    if marks and len(table) != len(marks.line_ends):
         return None
     if any(pc.max(pc.binary_length(table[names[place]])).as_py() for place in spare):
         return None
@@ -73,7 +77,7 @@ def has_whole_rows(data: bytes, dialect: Dialect) -> bool:
 def _marks(data: bytes, dialect: Dialect) -> Marks | None:
     """There are none unless quotes come in pairs that start and end a cell on one line, or touch as a doubled quote."""
     has_escapes = dialect.quoting == "backslash" and b"\\" in data
-    if not 0 < ord(dialect.delim) < 128 or data.startswith(BOM_UTF8) or has_escapes:
+    if not 0 < ord(dialect.delim) < 128 or has_escapes:
         return None
     codes = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
     if b"\r" in data and (codes[np.flatnonzero(codes == ord("\r")) + 1] != ord("\n")).any():

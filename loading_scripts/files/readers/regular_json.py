@@ -19,6 +19,7 @@ from pyarrow import json
 from loading_scripts.files.data_files import BLOCK_SIZE, Place
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import DEEPEST_JSON
+from loading_scripts.files.line_blocks import in_arrow_memory
 from loading_scripts.files.readers.json_values import parse_object
 from loading_scripts.files.readers.nested import from_dicts, may_be_among
 from loading_scripts.files.readers.records import Records
@@ -40,7 +41,7 @@ def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records |
         if None in types.values():
             return None
         options = json.ParseOptions(explicit_schema=pa.schema(types))
-        table = json.read_json(pa.py_buffer(data), json.ReadOptions(False, len(data) + 1), options).combine_chunks()
+        table = json.read_json(in_arrow_memory(data), json.ReadOptions(False, len(data) + 1), options).combine_chunks()
         table.validate(full=True)
         present = set(table.column_names)
     except (FormatError, pa.ArrowException, UnicodeError):

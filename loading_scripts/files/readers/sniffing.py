@@ -39,6 +39,8 @@ def find_dialect(file: DataFile, keys: Sequence[str], options: ReaderOptions) ->
         dialect = _with_given_names(head, delims, options.column_names)
     else:
         dialect = _with_header(file, head, delims, keys, options)
+    if options.quoting is None and dialect.delim == "\t" and len(dialect.names) > 1 and _is_regular(file, dialect):
+        return replace(dialect, is_regular=True)
     return replace(dialect, quoting=options.quoting or _quoting(file, dialect))
 
 
@@ -93,6 +95,12 @@ def _with_given_names(head: Head, delims: list[str], names: Sequence[str]) -> Di
     if list(map(folded, _cells(first, delim))) == list(map(folded, names)):
         return Dialect(delim, names, number)
     return Dialect(delim, names, number - 1, has_header=False)
+
+
+def _is_regular(file: DataFile, dialect: Dialect) -> bool:
+    with line_blocks(Shard(file)) as blocks:
+        list(islice(blocks.lines(), dialect.preamble))
+        return all(has_whole_rows(data, dialect) for data in blocks)
 
 
 def _quoting(file: DataFile, dialect: Dialect) -> str:
