@@ -51,6 +51,10 @@ def line_blocks(shard: Shard, columns: int = 1) -> Iterator[LineBlocks]:
         yield LineBlocks(chunks())
 
 
+def with_line_feeds(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
 def in_arrow_memory(data: bytes) -> pa.Buffer:
     """A copy for Arrow's threads. If one lets go of a Python object while Python exits, the process aborts."""
     pa.FixedSizeBufferWriter(copy := pa.allocate_buffer(len(data))).write(data)

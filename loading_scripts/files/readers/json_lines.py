@@ -7,7 +7,7 @@ from typing import Any
 import simdjson
 
 from loading_scripts.files.data_files import DataFile, Place, Shard
-from loading_scripts.files.line_blocks import line_blocks
+from loading_scripts.files.line_blocks import line_blocks, with_line_feeds
 from loading_scripts.files.readers.json_values import parse_object
 from loading_scripts.files.readers.nested import from_dicts
 from loading_scripts.files.readers.records import Reader, Records
@@ -18,8 +18,7 @@ class JsonLinesReader(Reader):
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         first, parser = 1, simdjson.Parser()
         with line_blocks(shard, len(keys)) as blocks:
-            for data in blocks:
-                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+            for data in map(with_line_feeds, blocks):
                 if records := regular_records(data, Place(shard, first), keys):
                     yield records
                     first += len(records)

@@ -5,8 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from loading_scripts.files.data_files import DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed
+from loading_scripts.files.line_blocks import line_blocks, with_line_feeds
 from loading_scripts.files.readers.records import Reader, Records, Signs, matches
 
 FASTTEXT_MARK = "__label__"
@@ -18,11 +23,16 @@ class ByLine(Reader):
     def cuts(self, file: DataFile, step: int) -> list[int]:
         return file.line_starts(step)
 
-    def lines(self, shard: Shard, skipped: int = 0) -> Iterator[tuple[list[int], list[str]]]:
+    def lines(self, shard: Shard, skipped: int = 0) -> Iterator[tuple[list[int], pa.StringArray]]:
         """Blocks of the lines that are not blank, after their numbers."""
-        for first, lines in shard.lines():
-            if numbers := [n for n, line in enumerate(lines, first) if n > skipped and not line.isspace()]:
-                yield numbers, [lines[number - first].removesuffix("\n") for number in numbers]
+        first = 1
+        with line_blocks(shard) as blocks:
+            for data in map(with_line_feeds, blocks):
+                lines = pc.split_pattern(pa.scalar(data.removesuffix(b"\n")), "\n").values.view(pa.string())
+                numbers = np.arange(first, first := first + len(lines))
+                is_blank = pc.or_(pc.utf8_is_space(lines), pc.equal(lines, "")).to_numpy(zero_copy_only=False)
+                if (kept := ~is_blank & (numbers > skipped)).any():
+                    yield numbers[kept].tolist(), lines.filter(kept)
 
 
 @dataclass
@@ -38,14 +48,13 @@ class LineReader(ByLine):
         for numbers, lines in self.lines(shard, 0 if shard.start else self.preamble):
             cells = [lines]
             if len(names) > 1:
-                rows = [line.split(" ", len(names) - 1) for line in lines]
-                for number, row in zip(numbers, rows, strict=True):
-                    if len(row) < len(names):
-                        raise FormatError(
-                            f"{Place(shard, number)}: the line has {len(row)} cells, but there are {len(names)} "
-                            f"columns ({listed(names)}). Fix it, or check delim= and column_names=."
-                        )
-                cells = list(map(list, zip(*rows, strict=True)))
+                rows = pc.split_pattern(lines, " ", max_splits=len(names) - 1)
+                for at in np.flatnonzero(rows.value_lengths().to_numpy() < len(names)).tolist():
+                    raise FormatError(
+                        f"{Place(shard, numbers[at])}: the line has {len(rows[at])} cells, but there are {len(names)} "
+                        f"columns ({listed(names)}). Fix it, or check delim= and column_names=."
+                    )
+                cells = [pc.list_element(rows, at) for at in range(len(names))]
             columns = {key: cells[found[0]] for key in keys if (found := matches(key, names))}
             yield Records(shard, numbers, columns, names, signs=Signs(may_be_header))
             may_be_header = False
@@ -59,8 +68,11 @@ class FastTextReader(ByLine):
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         for numbers, lines in self.lines(shard):
-            labels = [FASTTEXT_LABEL.findall(line) or None for line in lines]
-            columns = {self.text_key: [FASTTEXT_LABEL.sub("", line) for line in lines], "label": labels}
+            texts, labels = [], []
+            for parts in map(FASTTEXT_LABEL.split, lines.to_pylist()):
+                texts.append("".join(parts[::2]))
+                labels.append(parts[1::2] or None)
+            columns = {self.text_key: pa.array(texts), "label": labels}
             yield Records(shard, numbers, columns, list(columns), signs=Signs(lists_if_any_has_two=True))
 
 
