@@ -78,7 +78,7 @@ class HBertCollator(MaskingCollator):
         leaves, nodes, layers = (Layout.of(column.lengths[0]) for column in (tokens, tags, counts))
         in_leaves = leaves.nested(tokens.lengths[1], self.width("token_input_ids", tokens.lengths[1]))
         node_shape = (-1, longest(tags.lengths[1]) or self.max_node_len)
-        if len(tags.values) != len(nodes.places) * node_shape[1]:
+        if len(tags.values) != len(tags.lengths[1]) * node_shape[1]:
             raise ValueError("All nodes of node_input_ids must be equally long. Load all rows with one max_node_len.")
         columns.check_lengths("position", position, "seq_num", counts)
 
@@ -139,7 +139,7 @@ class HBertCollator(MaskingCollator):
         ids = np.concatenate([text.ids, tree.ids[:, TAG]], dtype=np.int64)
         labels = np.concatenate([text.labels, tree.labels[:, TAG]], dtype=np.int64)
         rows = np.concatenate([in_leaves.rows(), nodes.rows()])
-        is_tag = np.concatenate([types != 0, np.ones(len(nodes.places), bool)])
+        is_tag = np.concatenate([types != 0, np.ones(len(tree.ids), bool)])
         is_text = ~is_tag
         is_text[:count] &= in_leaves.places % in_leaves.shape[2] > 0  # A leaf starts with [CLS].
 

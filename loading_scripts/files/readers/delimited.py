@@ -72,7 +72,7 @@ class DelimitedReader(Reader):
             mark = BOM_UTF8 if file.start().startswith(BOM_UTF8) else b""
             yield [len(mark + "".join(islice(blocks.lines(), self.dialect.preamble)).encode())]
             for data in blocks:
-                if has_whole_rows(data, self.dialect):
+                if self.dialect.is_regular or has_whole_rows(data, self.dialect):
                     yield np.diff(np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1, prepend=0)
                     continue
                 sizes, left = [], len(data)

@@ -34,8 +34,9 @@ def parse_object(line: str, place: Place) -> dict[str, Any]:
 
 def check_depth(record: object, text: str, start: int, end: int) -> None:
     """Make the limit ours, and not a matter of how much stack Python has left."""
-    is_flat = isinstance(record, dict) and {list, dict}.isdisjoint(map(type, record.values()))
-    if end - start <= DEEPEST_JSON or is_flat:
+    if end - start <= DEEPEST_JSON:
+        return
+    if isinstance(record, dict) and {list, dict}.isdisjoint(map(type, record.values())):
         return
     if text.count("[", start, end) + text.count("{", start, end) > DEEPEST_JSON and depth_of([record]) > DEEPEST_JSON:
         raise RecursionError
