@@ -101,6 +101,7 @@ class Articles(TokenizingBuilder):
             paragraphs = zip(records.numbers, _paragraphs(records), strict=True)
             articles = {number: sentences for number, sentences in paragraphs if any(map(str.strip, sentences))}
             counts.read += len(records)
+            counts.note_unused(records.unused(["paragraph"]))
             counts.losses["left out as empty"] += len(records) - len(articles)
             if not articles:
                 continue

@@ -44,6 +44,7 @@ class Corpus(RecordBuilder):
 
     BUILDER_CONFIG_CLASS = CorpusConfig
     TITLED = (".txt", ".md")
+    FOR_MORE_RECORDS = 'A text file is one record, unless you pass document="paragraph" or "line". '
 
     def make_fields(self) -> list[Field]:
         config, encoder = self.config, self.needed_encoder()

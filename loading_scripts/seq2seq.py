@@ -60,7 +60,7 @@ class TargetField(Field):
 
     def encode(self, records: Records, counts: Counts) -> Rows:
         texts, limit = records.texts(str(self.config.target_key), "target_key"), self.config.max_target_length
-        return Rows({"labels": encoded(self.encoder, [texts], limit, records, counts, "targets truncated").input_ids})
+        return Rows({"labels": encoded(self.encoder, [texts], limit, records, counts, "targets").input_ids})
 
 
 class Seq2Seq(RecordBuilder):

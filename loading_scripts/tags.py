@@ -1,5 +1,6 @@
 """`tags`: a tag for each word, as for named entities and parts of speech. See docs/tags.md."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +15,12 @@ from loading_scripts.fields.tokens.encoder import AUTO, row_limit
 from loading_scripts.files.binary import refuse_binary
 from loading_scripts.files.data_files import Shard
 from loading_scripts.files.readers import READERS, Reader
-from loading_scripts.files.readers.conll import ConllReader
+from loading_scripts.files.readers.conll import ConllReader, SentenceLineReader
+from loading_scripts.files.readers.conll_columns import find_columns
 
 CONLL_SUFFIXES = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".tsv", ".txt")
+RECORDS = re.compile(rb"\[?\{\"|PAR1\x15|ARROW1|.*\t.*\n(.*\t)?\"?\[['\"].*['\"][],\x20]")
+"""The start of JSON, Parquet, Arrow, or a table that has lists of words in its cells."""
 
 
 @dataclass
@@ -30,17 +34,21 @@ class TagsConfig(RecordConfig):
     )
     tokens_key: str = option("tokens", "The key of a record's list of words.")
     tags_key: str | None = option("tags", "The key of its list of tags, or `None` to load no tags.")
-    tag_column: int = option(
-        -1, "The column of the tags in a CoNLL file, from 0: by default the last, or CoNLL-U's UPOS."
+    word_column: int | None = option(
+        None, "The column of the words in a CoNLL file, from 0: by default the first that holds no numbering or tags."
     )
+    tag_column: int | None = option(None, "The column of its tags: by default the last, or CoNLL-U's UPOS.")
     label_names: list[Any] | None = option(
         None, "The tags in the order of their ids: as the files write them, or names for the files' ids from 0."
     )
+    missing_label: list[Any] | str | float | None = option(None, 'A tag that means "no tag", as -100 does, or several.')
 
     def __post_init__(self) -> None:
         super().__post_init__()
         LabelRules(self.label_names).check()
-        self.tag_column = whole_number("tag_column", self.tag_column, minimum=-1000)
+        for name in ("word_column", "tag_column"):
+            if getattr(self, name) is not None:
+                setattr(self, name, whole_number(name, getattr(self, name), minimum=-1000))
 
 
 class Tags(RecordBuilder):
@@ -62,7 +70,10 @@ class Tags(RecordBuilder):
     def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
         file, config = shard.file, self.config
         may_be_conll = file.suffix in CONLL_SUFFIXES or file.suffix not in READERS
-        if not may_be_conll or (start := file.start()).startswith((b'{"', b'[{"', b"PAR1\x15", b"ARROW1")):
+        if not may_be_conll or RECORDS.match(start := file.start()):
             return super().open_reader(shard, keys)
         refuse_binary(file.name, start)
-        return ConllReader.of(file, config.tokens_key, config.tags_key or "tags", config.tag_column)
+        columns = find_columns(file, config.word_column, config.tag_column, wants_tags=bool(config.tags_key))
+        if columns is None:
+            return SentenceLineReader(config.tokens_key)
+        return ConllReader(config.tokens_key, config.tags_key or "tags", columns)

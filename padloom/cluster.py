@@ -136,8 +136,7 @@ def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: s
             figures[task.split] = figures.get(task.split, Figures()) + Figures(**tally["figures"])
             shards[task.name] = tally["digests"]
     builder = plan.builder
-    if not figures:
-        raise builder.no_rows()
+    builder.require_rows(figures)
     counts = {split: Counts.total(found) for split, found in parts.items()}
     report = builder.report(counts, builder.reviewed(counts))
     place.fs.invalidate_cache()

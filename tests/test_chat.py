@@ -3,9 +3,6 @@
 import copy
 import json
 import re
-from importlib.util import find_spec
-from itertools import groupby
-from pathlib import Path
 
 import pytest
 import torch
@@ -17,8 +14,8 @@ from collators import CausalCollator
 from padloom.demo import SAMPLES
 from tests.families import tiny_model
 from tests.helpers import delimited, jsonl, parquet, refusal, three_ways, write
+from tests.templates import TEMPLATES, targets
 
-TEMPLATES = Path(find_spec("trl").origin).with_name("chat_templates")
 STOPS = {
     "llama3": "<|eot_id|>",
     "llama3_1": "<|eot_id|>",
@@ -60,11 +57,6 @@ def load(tokenizer, *conversations, **options):
     return padloom.load_dataset(
         "chat", data_files=write("a.jsonl", jsonl(records)), tokenizer=tokenizer, split="train", **options
     )
-
-
-def targets(row, tokenizer):
-    assert all(label in (-100, token) for token, label in zip(row["input_ids"], row["labels"], strict=True))
-    return [tokenizer.decode(list(run)) for is_target, run in groupby(row["labels"], (-100).__ne__) if is_target]
 
 
 def assert_right(tokenizer, conversations, stop, rows=None):
@@ -118,14 +110,18 @@ def test_a_sentencepiece_tokenizer_whose_markers_eat_white_space(name):
     assert_right(tokenizer, [turns("Say yes", "Say yes", "yes", "The answer is yes.")], STOPS[name])
 
 
-def test_qwen3_rewrites_earlier_turns(smol):
+def test_a_turn_whose_reasoning_a_later_one_hides_gets_a_row(smol):
     tokenizer, messages = (
         speaking("qwen3", smol),
         turns("a", "<think>\nfirst\n</think>\n\nb", "c", "<think>next</think>d"),
     )
-    (row,) = load(tokenizer, messages)
-    assert row["input_ids"] == tokenizer.apply_chat_template(messages)["input_ids"]
-    assert targets(row, tokenizer) == ["b<|im_end|>", "<think>\nnext\n</think>\n\nd<|im_end|>"]
+    rows = load(tokenizer, messages)
+    assert list(rows["input_ids"]) == tokenizer.apply_chat_template([messages[:2], messages])["input_ids"]
+    assert [targets(row, tokenizer) for row in rows] == [
+        ["<think>\nfirst\n</think>\n\nb<|im_end|>"],
+        ["<think>\nnext\n</think>\n\nd<|im_end|>"],
+    ]
+    assert [(row["source"], row["part"]) for row in rows] == [("a.jsonl:1", 0), ("a.jsonl:1", 1)]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +147,8 @@ def test_a_tool_call(name, call, smol):
     assert targets(row, tokenizer) == [call, "2" + STOPS[name]]
     write("a.parquet", parquet([{"messages": messages, "tools": tools}]))
     assert "leaves out its tool calls" in refusal(load, smol, messages)
-    assert three_ways("chat", data_files="a.parquet", tokenizer=tokenizer)["train"] == [row]
+    (stored,) = three_ways("chat", data_files="a.parquet", tokenizer=tokenizer)["train"]
+    assert stored["labels"] == row["labels"] and stored["input_ids"] == row["input_ids"]
 
 
 def test_a_special_token_in_a_message_stays_text(smol):
@@ -167,7 +164,9 @@ def test_two_texts_without_a_template(gpt2):
     assert row["input_ids"] == [*gpt2.encode("Say: yes <|endoftext|>", split_special_tokens=True), gpt2.eos_token_id]
     assert targets(row, gpt2) == [" yes <|endoftext|><|endoftext|>"]
     with pytest.raises(ValueError, match="Pass chat_template="):
-        load(gpt2, turns("a", "b"))
+        load(gpt2, turns("a", "b", "c", "d"))
+    with pytest.raises(ValueError, match="Pass chat_template="):
+        load(gpt2, {"prompt": "a", "completion": "b", "system": "c"})
 
 
 def test_a_prompt_of_messages_and_a_weight_of_0_are_no_targets(smol):
@@ -179,9 +178,15 @@ def test_a_prompt_of_messages_and_a_weight_of_0_are_no_targets(smol):
 
 @pytest.mark.parametrize("name", ["llama3", "glm4moe"])
 def test_a_template_whose_turns_end_in_no_token_is_refused(name, smol):
-    tokenizer = smol if name == "llama3" else speaking(name, smol)
     with pytest.raises(ValueError, match="could not learn to stop"):
-        load(tokenizer, turns("a", "b"), chat_template=TEMPLATES / f"{name}.jinja")
+        load(smol, turns("a", "b"), chat_template=TEMPLATES / f"{name}.jinja")
+
+
+def test_a_turn_that_ends_in_the_next_roles_marker_gets_it_at_the_end_too(smol):
+    tokenizer, messages = speaking("glm4moe", smol), turns("a", "b", "c", "d")
+    (row,) = load(tokenizer, messages)
+    assert row["input_ids"][:-1] == tokenizer.apply_chat_template(messages)["input_ids"]
+    assert targets(row, tokenizer) == ["b<|user|>", "d<|user|>"]
 
 
 def test_overflow(smol):

@@ -1,13 +1,16 @@
 """Labels that would load as something else than was meant, and their ordinary neighbours that must still load."""
 
+import csv
 import json
+import random
 
 import datasets
+import numpy as np
 import pytest
 from datasets import ClassLabel, Dataset, Features, Value
 
 import padloom
-from tests.helpers import delimited, jsonl, refusal, sentences, write
+from tests.helpers import delimited, jsonl, refusal, sentences, three_ways, write
 
 NAMES = {"column_names": ["sentence", "label"]}
 
@@ -182,3 +185,54 @@ def test_real_files(real):
     assert "look like lists" in refusal(load, "goemotions/dev.tsv", column_names=["sentence", "label", "id"])
     assert "a class of its own" in refusal(load, "dialogsum/dialogues.jsonl", text_key="dialogue", label_key="summary")
     assert "a class of its own" in refusal(load, "binary_sst/train.csv", text_key="label", label_key="sentence")
+
+
+def test_a_mark_that_may_part_thousands():
+    for labels in (["950.5", "1,250"], ["950", "1,250"], ["950,5", "1.250"]):
+        message = refusal(sentences, "a.csv", table(labels), label_type="float")
+        assert message.startswith(f"a.csv:3: the label {labels[1]!r} is ambiguous")
+    for labels in (["950,5", "1,250"], ["950.5", "1.250"]):
+        assert list(sentences("a.csv", table(labels), label_type="float")["label"]) == [950.5, 1.25]
+    assert list(sentences("a.csv", "text;label\na;1,250\n")["label"]) == [1.25]
+    assert "ambiguous" in refusal(sentences, "a.csv", "text;label\na;950,5\nb;1.250\n")
+
+
+@pytest.mark.parametrize("options", [{"label_type": "class"}, {"label_names": ["1.1", "1.10", "1.2", "2"]}])
+def test_classes_that_are_fractions_are_compared_as_written(options):
+    write("a.csv", table(["1.10", "1.1", "1.2", "2.0"] * 5000))
+    rows = three_ways("sentence", data_files="a.csv", **options)["train"]
+    assert [row["label"] for row in rows[:4]] == [1, 0, 2, 3]
+    assert names(table(["1.10", "1.1", "1.2", "2.0"]), **options) == ["1.1", "1.10", "1.2", "2"]
+
+
+@pytest.mark.parametrize("spell", [str, json.dumps, tuple, np.array, lambda items: list(np.array(items))])
+@pytest.mark.parametrize(
+    "labels", [[[0, 1, 0], [1, 1, 0]], [[0, 1], [1, 0]], [["joy", "fear"], ["it's, ok"], []], [[0.5, 1.5], [2.0, 1.0]]]
+)
+def test_a_list_in_a_cell_means_what_it_does_in_json(labels, spell):
+    expected = sentences("a.jsonl", jsonl({"text": f"text {n}", "label": label} for n, label in enumerate(labels)))
+    rows = sentences("a.csv", table(str(spell(label)) for label in labels), label_separator=",")
+    assert rows.to_list() == expected.to_list()
+    assert padloom.report(rows).label_names == padloom.report(expected).label_names
+
+
+def test_sets_and_bare_vectors_in_cells():
+    rows = sentences("a.csv", table(["{'joy', 'fear'}", "{'joy'}", "set()"]), label_separator=",")
+    assert list(rows["label"]) == [[1, 1], [0, 1], [0, 0]]
+    assert list(sentences("a.csv", table(["0,1,0", "1,1,0"]), label_separator=",")["label"]) == [[0, 1, 0], [1, 1, 0]]
+    assert "lacks its middle" in refusal(sentences, "a.csv", table([np.zeros(2000, int)]), label_separator=",")
+
+
+def test_whole_files_whose_last_label_is_rare():
+    assert names(table([0] * 12 + [1, 1, 2])) == ["0", "1", "2"]
+    assert len(names(table([0, 2, 10, 10, 0, 2, 1], end=""))) == 11
+    assert len(names(table(["card_lost", "pin", "fee", "card"], end=""))) == 4
+
+
+def test_small_samples_of_many_real_classes(real):
+    with open(real / "banking77/queries.csv", newline="") as file:
+        records = list(csv.DictReader(file))
+    for seed in range(60):
+        sample = random.Random(seed).sample(records, 20)
+        found = names(delimited(sample).rstrip(), label_key="category")
+        assert found == sorted({record["category"] for record in sample})

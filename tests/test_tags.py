@@ -1,6 +1,8 @@
+import json
 from itertools import groupby
 
 import datasets
+import numpy as np
 import pytest
 from seqeval.metrics import f1_score
 from transformers import AutoTokenizer, DataCollatorForTokenClassification, Trainer, TrainingArguments
@@ -9,7 +11,7 @@ import padloom
 from collators import TagCollator
 from padloom.demo import SAMPLES
 from tests.families import tiny_model
-from tests.helpers import assert_same_batch, jsonl, refusal, three_ways, write
+from tests.helpers import assert_same_batch, delimited, jsonl, refusal, three_ways, write
 
 SENTENCES = [[("#", "O"), ("New York", "B-LOC")], [("\u200b", "O"), ("1", "-")]]
 
@@ -156,3 +158,83 @@ def test_predictions_go_straight_into_seqeval(tiny):
     assert padloom.predictions(trainer, splits["test"])[0]["words"] == ["xyz", "lamp"]
     assert padloom.predictions(trainer, splits["test"]).column_names == ["words", "source", "prediction", "score"]
     assert "lamp «B-product»" in str(padloom.inspect(load("b.conll", "lamp B-product\n", tiny)))
+
+
+OSLO = [[("In", "O"), ("Oslo", "B-LOC")], [("1", "O"), ("2", "O"), ("Bergen", "B-LOC")]]
+
+
+def written(line, before="", above=""):
+    blocks = ("".join(line.format(n=n, word=word, tag=tag) + "\n" for n, (word, tag) in enumerate(s, 1)) for s in OSLO)
+    return above + "\n".join(before + block for block in blocks)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (written("{n}\t{word}\t{tag}"), {}),
+        (written("{n} {word} {tag}"), {}),
+        (written("{tag}\t{word}"), {}),
+        (written("{tag} {word} NN"), {"tag_column": 0}),
+        (written("x\t{word}\t{tag}"), {"word_column": 1}),
+        (written("doc\t0\t{n}\t{word}\t{tag}"), {}),
+        (written("{word}\t{tag}", above="word\ttag\n"), {}),
+        (written("{word} {tag}", above="Token Label\n\n"), {}),
+        (written("{n}\t{tag}\t{word}\tx", above="id\tner\ttoken\tnote\n"), {}),
+        (written("{word}\t{tag}", before="#\thttp://example.org\t[2009]\n"), {}),
+        (written("{n}\t{word}\t{tag}\tO", before="#\thttp://example.org\t[2009]\t\t\n"), {"tag_column": 2}),
+    ],
+    ids=range(11),
+)
+def test_numbers_headers_and_comments_are_no_words(content, options):
+    rows = load("a.tsv", content, **options)
+    assert (padloom.report(rows).label_names, tagged(rows, ["O", "B-LOC"])) == (["O", "B-LOC"], OSLO)
+
+
+def test_columns_that_leave_a_doubt():
+    message = refusal(load, "a.tsv", written("{n}\t{word}\t{tag}\t-"))
+    assert "column 2 ('O', 'B-LOC'), 3 ('-'). Choose one with tag_column=" in message
+    assert padloom.report(load("a.tsv", written("{word}\tNN\t{tag}"))).unused_columns == ["column 1"]
+    swapped = "".join(f"{('NOUN', 'VERB')[n % 2]}\tword{n}\n" for n in range(50))
+    assert "word_column=" in refusal(load, "a.tsv", swapped)
+    assert load("a.tsv", swapped, tag_column=0)[0]["words"][:2] == ["word0", "word1"]
+
+
+@pytest.mark.parametrize(
+    "text", ["Ada lives in Oslo\nBo left Rome today\n", "Ada lives in Oslo .\n\n Hi \nBo left .\n"]
+)
+def test_plain_sentences_keep_all_their_words(text):
+    assert list(load("a.txt", text, tags_key=None)["words"]) == [line.split() for line in text.split("\n") if line]
+    assert "pass tags_key=None" in refusal(load, "a.txt", text)
+
+
+def test_a_real_numbered_file(real):
+    path = real / "uner/en_pud-ud-test.iob2"
+    assert "tag_column=" in refusal(padloom.load_dataset, "tags", data_files=path, tokenizer="bytes")
+    rows = padloom.load_dataset("tags", data_files=path, tokenizer="bytes", tag_column=2, split="train")
+    blocks = [[line.split("\t") for line in block.split("\n")] for block in path.read_text().strip().split("\n\n")]
+    expected = [[(cells[1], cells[2]) for cells in block if cells[0].isdigit()] for block in blocks]
+    assert tagged(rows, padloom.report(rows).label_names) == expected and len(expected) == 1000
+
+
+@pytest.mark.parametrize(("odd", "words"), [("b-loc", "differ only in case"), ("0", "mix a number and a word")])
+def test_tags_follow_the_rules_of_labels(odd, words):
+    content = f"a O\nb B-LOC\n\nc {odd}\n"
+    assert words in (message := refusal(load, "a.conll", content)) and "a.conll:4" in message
+    assert tagged(load("a.conll", content, label_names=["O", "B-LOC", odd]), ["O", "B-LOC", odd])[1] == [("c", odd)]
+
+
+def test_ids_stay_as_they_are_and_minus_100_is_no_tag():
+    rows = load("a.jsonl", jsonl([{"tokens": list("abcd"), "tags": [10, -100, 2, 0]}]))
+    assert rows[0]["labels"][::2] == [10, -100, 2, 0] and padloom.report(rows).label_names == list(map(str, range(11)))
+    assert padloom.report(rows).splits["train"].losses == {"words without a tag": 1}
+    content = jsonl([{"tokens": list("ab"), "tags": [-1, 0]}])
+    assert "missing_label=-1" in refusal(load, "a.jsonl", content)
+    assert load("a.jsonl", content, missing_label=-1)[0]["labels"][::2] == [-100, 0]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+@pytest.mark.parametrize("spell", [json.dumps, str, lambda items: str(np.array(items))])
+def test_lists_in_the_cells_of_a_table(spell, name):
+    words, tags = ["It's", '"a, b"', "\\", "]"], [0, 1, 1, 0]
+    content = delimited([{"tokens": spell(words), "tags": spell(tags)}], "\t" if name == "a.tsv" else ",")
+    assert tagged(load(name, content), [0, 1]) == [list(zip(words, tags, strict=True))]

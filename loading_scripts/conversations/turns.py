@@ -1,150 +1,185 @@
-"""Finds the assistant's turns in a chat template's text, whether or not the template marks them.
+"""Finds each part of a conversation in a template's text, and so both the turns to learn and all that was left out.
 
-It compares a conversation's text with one that has a placeholder for each message or, failing that, for each answer.
+The conversation is rendered a second time, with a mark at both ends of each part. The template needs no marks of its
+own. A plain conversation is spared that, as those with the same roles have the same text around their messages.
 """
 
-import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
-
-from jinja2 import TemplateError
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from loading_scripts.conversations.messages import BadChat, Chat, Message
-from loading_scripts.files.errors import shown
+from loading_scripts.conversations.template import PLACEHOLDER, Template
 
-PLACEHOLDER = "\ufdd0"
-"""Unicode keeps U+FDD0 to U+FDEF for programs' own use."""
-QUESTION, ANSWER = {"role": "user", "content": "question"}, {"role": "assistant", "content": PLACEHOLDER}
-CALL = {"id": "123456789", "type": "function", "function": {"name": "f", "arguments": {"a": PLACEHOLDER}}}
+MARK = re.compile(rf"(?:{PLACEHOLDER}|\\ufdd0)(\d+)(?:{PLACEHOLDER}|\\ufdd0)")
+"""A template may write it as JSON escapes it."""
 NOT_FOUND = "padloom cannot tell where the template puts the assistant's turn. Check the record, or chat_template=."
+TOOLS = -1
 
 
 class Turn(NamedTuple):
     start: int
     stop: int
     """Where the token that ends it begins."""
+    message: int
 
 
-class Template:
-    def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer = tokenizer
-        added = sorted((token.content for token in tokenizer.added_tokens_decoder.values()), key=len, reverse=True)
-        self._added = re.compile("|".join(re.escape(token) for token in added if token.strip()) or "(?!)")
-        try:
-            parts = self.render([QUESTION, ANSWER] * 2).split(PLACEHOLDER)
-        except BadChat as problem:
-            raise ValueError(f"The chat template fails on a plain conversation: {problem}") from None
-        if len(parts) != 3:
-            raise ValueError("The chat template does not write each answer once. Pass another chat_template=.")
-        before, between, after = parts
-        stops = [self._added.match(text.lstrip()) for text in (after, between)]
-        if not all(stops):
-            raise ValueError(
-                f"The chat template ends the assistant's turns with {shown(between)} and {shown(after)}, which do not "
-                "both begin with an added token of the tokenizer, so a model could not learn to stop. Add its markers "
-                "with add_special_tokens, or pass another chat_template=."
-            )
-        self.stops = list(dict.fromkeys(match[0] for match in stops if match))
-        self.stops += [stop for stop in self._stop_of_a_call() if stop not in self.stops]
-        self._stop = re.compile(rf"\s*({'|'.join(map(re.escape, self.stops))})")
-        self._header = self._header_in(before)
+class Part(NamedTuple):
+    message: int
+    """Its message's place in the conversation, or `TOOLS`."""
+    kind: str
+    """`"content"`, `"reasoning"`, `"tool_calls"` or `"tools"`."""
+
+
+class Rendered(NamedTuple):
+    text: str
+    turns: Iterable[Turn]
+    """Those of the taught messages that lost no part. Reading them may raise `BadChat`, so look at `lost` first."""
+    lost: list[Part]
+
+
+class TurnFinder:
+    def __init__(self, template: Template) -> None:
+        self.template = template
         self._frame = lru_cache(1024)(self._frame_of)
 
-    def render(self, messages: list[Message], tools: Any = None, **options: Any) -> str:
-        try:
-            return self.tokenizer.apply_chat_template(messages, tools=tools, tokenize=False, **options)
-        except (TemplateError, TypeError, ValueError, AttributeError) as error:
-            raise BadChat(f"the chat template refuses it ({shown(str(error), 200)}). Fix the record.") from None
+    def rendered(self, chat: Chat, *, prompted: bool = False) -> Rendered:
+        text = self.template.render(chat, prompted=prompted)
+        if not chat.tools and all(message.is_plain for message in chat.messages):
+            frame = self._frame(tuple(message.role for message in chat.messages), prompted)
+            if (turns := self._filled(frame, chat, text)) is not None:
+                return Rendered(text, turns, [])
 
-    def turns(self, chat: Chat) -> tuple[str, list[Turn]]:
-        """The conversation's text, and the turns to learn."""
-        text, answers = self.render(chat.messages, chat.tools), [at for at, taught in enumerate(chat.taught) if taught]
-        turns = self._framed_turns(chat, text) or self._plain_turns(chat, text, answers)
-        return text, turns or [self._any_turn(chat, text, at) for at in answers]
+        marks = self._marked(chat, prompted=prompted)
+        lost = marks.lost
+        if marks.bare != text:  # The template looks at how a message begins or ends, and a mark has hidden that.
+            marks = self._marked(chat, prompted=prompted, only_answers=True)
+            lost = [p for p in lost if p.message == TOOLS or chat.messages[p.message].role != "assistant"] + marks.lost
+        if not self.template.writes_arguments:
+            lost += [part for part in marks.parts if part.kind == "tool_calls"]
+        taught = {at for at, message in enumerate(chat.messages) if message.taught} - {part.message for part in lost}
+        return Rendered(text, self._turns(chat, text, marks, taught), lost)
 
-    def _framed_turns(self, chat: Chat, text: str) -> list[Turn] | None:
-        """Conversations with the same roles have the same text around their messages, which is rendered once."""
-        if chat.tools or any(len(message) > 2 for message in chat.messages):
-            return None
-        frame = self._frame(tuple(message["role"] for message in chat.messages))
-        return self._filled(frame, chat, text, range(len(chat.messages)))
+    def _marked(self, chat: Chat, *, prompted: bool, only_answers: bool = False) -> "Marks":
+        marks = Marks()
+        marks.find(self.template.render(marks.put(chat, only_answers=only_answers), prompted=prompted))
+        return marks
 
-    def _frame_of(self, roles: tuple[str, ...]) -> list[str]:
-        with suppress(BadChat):
-            frame = self.render([{"role": role, "content": PLACEHOLDER} for role in roles]).split(PLACEHOLDER)
-            if all(map(str.strip, frame[1:])):  # Or it would be unclear to which message a space belongs.
-                return frame
-        return []
+    def _frame_of(self, roles: tuple[str, ...], prompted: bool) -> list[str]:
+        frame = self.template.tried(*(Message(role, PLACEHOLDER) for role in roles), prompted=prompted).split(
+            PLACEHOLDER
+        )
+        return frame if all(map(str.strip, frame[1:])) else []  # Or it would be unclear whose a space is.
 
-    def _plain_turns(self, chat: Chat, text: str, answers: list[int]) -> list[Turn] | None:
-        if any(len(chat.messages[at]) > 2 for at in answers):
-            return None
-        messages = [ANSWER if taught else message for message, taught in zip(chat.messages, chat.taught, strict=True)]
-        return self._filled(self.render(messages, chat.tools).split(PLACEHOLDER), chat, text, answers)
-
-    def _filled(self, frame: list[str], chat: Chat, text: str, gaps: Sequence[int]) -> list[Turn] | None:
-        """The turns, if the text is the frame with the messages at `gaps` in it, as they are or stripped."""
-        if len(frame) != len(gaps) + 1 or not text.startswith(frame[0]):
+    def _filled(self, frame: list[str], chat: Chat, text: str) -> list[Turn] | None:
+        """The turns, if the text is the frame with the messages in it, as they are or stripped."""
+        if len(frame) != len(chat.messages) + 1 or not text.startswith(frame[0]):
             return None
         turns, start = [], len(frame[0])
-        for at, following in zip(gaps, frame[1:], strict=True):
-            content = chat.messages[at]["content"]
+        for at, (message, following) in enumerate(zip(chat.messages, frame[1:], strict=True)):
+            content = message.content
             forms = (content, content.strip(), content.lstrip("\n"), content.lstrip(), content.rstrip())
             end = next((start + len(form) for form in forms if text.startswith(form + following, start)), None)
             if end is None:
                 return None
-            if chat.taught[at]:
-                if not (stop := self._stop.match(following)):
+            if message.taught:
+                if not (stop := self.template.stop.search(following)):
                     return None
-                turns.append(Turn(start, end + stop.start(1)))
+                turns.append(Turn(start, end + stop.start(), at))
             start = end + len(following)
         return turns if start == len(text) else None
 
-    def _any_turn(self, chat: Chat, text: str, at: int) -> Turn:
-        """For one with tool calls or reasoning: from its header to the last stop before the next message's text."""
-        message, start = chat.messages[at], self._first_change(chat, text, at)
-        content = message["content"].strip()
-        if len(message) > 2 or not text.startswith(content[:1], start) or "</think>" in content:
-            earlier = self._first_change(chat, text, at - 1) if at else 0
-            if self._header and (header := text.rfind(self._header, earlier, start + len(self._header))) >= 0:
-                start = min(start, header + len(self._header))
-        end = self._first_change(chat, text, at + 1) if at + 1 < len(chat.messages) else len(text)
-        stops = [match.start(1) for match in self._stop.finditer(text, start, end)]
-        if not stops:
+    def _turns(self, chat: Chat, text: str, marks: "Marks", taught: set[int]) -> Iterator[Turn]:
+        """A turn is a run of one message's marks, up to the next stop. Gemma 4 puts a tool's result between two."""
+        if taught and marks.bare != text:
             raise BadChat(NOT_FOUND)
-        if message.get("tool_calls") and text[start : stops[-1]].strip() in ("", content):
-            raise BadChat("the chat template leaves out its tool calls. Pass a chat_template= that writes them.")
-        return Turn(start, stops[-1])
+        by_message = groupby(marks.places, lambda number: marks.parts[number].message)
+        runs = [(at, [marks.places[number] for number in run]) for at, run in by_message]
+        done, opened = 0, None
+        for (at, places), (following, (end, *_)) in pairwise([*runs, (TOOLS, [len(text)])]):
+            if at in taught:
+                start = self._start(chat.messages[at], text, done, places[0]) if opened is None else opened
+                if stop := self.template.stop.search(text, places[-1], end):
+                    yield Turn(start, stop.start(), at)
+                    done, opened = stop.end(), None
+                    continue
+                if following not in taught:
+                    raise BadChat(NOT_FOUND)
+                opened = start  # The template joins this message with the next.
+            done = places[-1]
 
-    def _first_change(self, chat: Chat, text: str, at: int) -> int:
-        """Where the text first differs if message `at` holds only the placeholder."""
-        message = chat.messages[at]
-        plain = ANSWER if message["role"] == "assistant" else message | {"content": PLACEHOLDER}
-        for later in (chat.messages[at + 1 :], []):  # A tool's answer may need the call that is now gone.
-            with suppress(BadChat):
-                if PLACEHOLDER in (other := self.render([*chat.messages[:at], plain, *later], chat.tools)):
-                    return _shared(text, other)
-        raise BadChat(f"the chat template leaves out a message of the role {message['role']!r}. Check chat_template=.")
-
-    def _stop_of_a_call(self) -> list[str]:
-        """Some templates end a tool call with a token of its own."""
-        with suppress(BadChat):
-            text = self.render([QUESTION, {"role": "assistant", "content": "", "tool_calls": [CALL]}])
-            tokens = self._added.findall(text.rpartition(PLACEHOLDER)[2]) if PLACEHOLDER in text else []
-            return [] if set(tokens) & set(self.stops) else tokens[-1:]
-        return []
-
-    def _header_in(self, before_answer: str) -> str:
-        """What opens an assistant's turn, both in a prompt and in a finished conversation."""
-        with suppress(BadChat):
-            asked, prompted = (self.render([QUESTION], add_generation_prompt=add) for add in (False, True))
-            return prompted[_shared(asked, prompted) : _shared(prompted, before_answer)]
-        return ""
+    def _start(self, message: Message, text: str, earliest: int, first: int) -> int:
+        """A plain answer begins with its text. Any other begins after its header, or else after the turn before."""
+        template = self.template
+        if message.is_plain:
+            spaces = message.content[: len(message.content) - len(message.content.lstrip())]
+            return first - next(len(s) for s in (spaces, spaces.lstrip("\n"), "") if text.endswith(s, earliest, first))
+        ends = [stop.end() for stop in template.stop.finditer(text, earliest, first)]
+        for header in template.headers:
+            for token in reversed([*template.added.finditer(header)] or [*re.finditer(r"\S+", header)]):
+                if (found := text.rfind(token[0], earliest, first)) >= 0:
+                    ends.append(found + len(template.shared(header[token.start() :], text[found:first])))
+                    break
+        if not ends and not text.endswith(tuple(template.stops), 0, earliest):
+            what = "tool calls" if message.calls else "reasoning"
+            raise BadChat(f"the chat template writes no header before its {what}. Pass another chat_template=.")
+        return max(ends, default=earliest)
 
 
-def _shared(first: str, second: str) -> int:
-    """The length of the start that two texts share."""
-    return len(os.path.commonprefix([first, second]))  # noqa: RUF071
+@dataclass
+class Marks:
+    """`put` them into a chat, and `find` them in its text."""
+
+    parts: list[Part] = field(default_factory=list)
+    """The part that each mark belongs to, by the mark's number."""
+    bare: str = ""
+    """The text without its marks."""
+    places: dict[int, int] = field(default_factory=dict)
+    """Where in that each mark first stood, in the order of the text."""
+
+    def put(self, chat: Chat, *, only_answers: bool = False) -> Chat:
+        messages = [
+            self._message(message, at) if message.role == "assistant" or not only_answers else message
+            for at, message in enumerate(chat.messages)
+        ]
+        if only_answers or not chat.tools:
+            return chat._replace(messages=messages)
+        part = Part(TOOLS, "tools")
+        tools = [
+            t | {"function": t["function"] | {"name": t["function"]["name"] + self._mark(part)}} for t in chat.tools
+        ]
+        return Chat(messages, tools, chat.arguments)
+
+    def find(self, marked: str) -> None:
+        pieces, place = MARK.split(marked), 0
+        for piece, number in zip(pieces[::2], map(int, pieces[1::2]), strict=False):
+            place += len(piece)
+            if number < len(self.parts):
+                self.places.setdefault(number, place)
+        self.bare = "".join(pieces[::2])
+
+    @property
+    def lost(self) -> list[Part]:
+        return list(dict.fromkeys(part for number, part in enumerate(self.parts) if number not in self.places))
+
+    def _message(self, message: Message, at: int) -> Message:
+        return replace(
+            message,
+            content=self._around(message.content, Part(at, "content")),
+            reasoning=message.reasoning and self._around(message.reasoning, Part(at, "reasoning")),
+            calls=tuple(call._replace(name=call.name + self._mark(Part(at, "tool_calls"))) for call in message.calls),
+        )
+
+    def _around(self, text: str, part: Part) -> str:
+        """The marks lie within any white space, which a template may strip."""
+        if not (core := text.strip()):
+            return text
+        start = len(text) - len(text.lstrip())
+        return f"{text[:start]}{self._mark(part)}{core}{self._mark(part)}{text[start + len(core) :]}"
+
+    def _mark(self, part: Part) -> str:
+        self.parts.append(part)
+        return f"{PLACEHOLDER}{len(self.parts) - 1}{PLACEHOLDER}"

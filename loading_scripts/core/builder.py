@@ -116,7 +116,8 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
             for split, files in self.files.items()
         }
         options = {name: plain_option(value) for name, value in self.config.options().items()}
-        return Report(self.format_name, options, splits, self.finder.left_out, notes, label_names=self.label_names)
+        report = Report(self.format_name, options, splits, self.finder.left_out, notes, label_names=self.label_names)
+        return replace(report, unused_columns=sorted({name for found in counts.values() for name in found.unused}))
 
     def provenance(self, *, streaming: bool) -> Provenance:
         if streaming:
@@ -171,8 +172,7 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
             self.spools.clear()
         for split in [name for name, info in self.info.splits.items() if not info.num_examples]:
             del self.info.splits[split]
-        if not self.info.splits:
-            raise self.no_rows()
+        self.require_rows(self.info.splits)
         self.notes = self.reviewed(self._counts)
         self.refuse_changed(self._versions)
 
@@ -185,8 +185,7 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
         splits = self.survey_all(streaming=streaming)
         if streaming:
             self._counts = {split: counts for split, shards in splits.items() if (counts := self.tried(shards))}
-            if not (splits := {split: splits[split] for split in self._counts}):
-                raise self.no_rows()
+            self.require_rows(splits := {split: splits[split] for split in self._counts})
             self.notes = self.reviewed(self._counts)
             self.provenance(streaming=True).warn()
         elif num_proc > 1:

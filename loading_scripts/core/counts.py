@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
+
+MOST_UNUSED = 1000
 
 
 @dataclass
@@ -15,14 +18,21 @@ class Counts:
     """For each way in which records are cut or left out, such as `"truncated"`, how many were."""
     skipped: list[str] = field(default_factory=list)
     """The error of each record that was left out for being bad."""
-    tokens: int = 0
-    unknown_tokens: int = 0
+    tokens: Counter[str] = field(default_factory=Counter)
+    """For each kind of text that a record has, such as `"texts"` and `"targets"`."""
+    unknown_tokens: Counter[str] = field(default_factory=Counter)
     classes: Counter[str] = field(default_factory=Counter)
     """The records of each class."""
+    unused: Counter[str] = field(default_factory=Counter)
+    """Its keys are the columns that no row was made from."""
 
     def skip(self, error: str) -> None:
         self.losses["left out as bad"] += 1
         self.skipped.append(error)
+
+    def note_unused(self, names: Iterable[str]) -> None:
+        """Keys that differ from record to record, such as ids, would have no end."""
+        self.unused.update(islice(names, max(MOST_UNUSED - len(self.unused), 0)))
 
     @classmethod
     def total(cls, parts: Iterable[dict[str, Any]]) -> "Counts":

@@ -1,7 +1,7 @@
 """What a loading script defines, and the steps from its files to its rows. None of this depends on `datasets`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -30,6 +30,8 @@ class FileReading(ABC):
 
     TITLED: ClassVar[Sequence[str]] = ()
     """The extensions of files that are one record each, and whose name is only a title."""
+    FOR_MORE_RECORDS: ClassVar[str] = ""
+    """Advice for a hold-out that has too few records to share."""
 
     config: Any
     data_files: DataFiles | None
@@ -137,12 +139,20 @@ class FileReading(ABC):
         counts = Counts()
         try:
             for _ in self.stored_tables(shards, counts):
-                if not 0 < counts.tokens < TRIED_TOKENS:
+                if not 0 < counts.tokens.total() < TRIED_TOKENS:
                     break
         except FormatError:
             return Counts()  # The stream raises it when it gets there.
-        return Counts(tokens=counts.tokens, unknown_tokens=counts.unknown_tokens) if counts.rows else None
+        start = Counts(tokens=counts.tokens, unknown_tokens=counts.unknown_tokens, unused=counts.unused)
+        return start if counts.rows else None
 
-    def no_rows(self) -> FormatError:
-        names = [file.name for file in self.all_files]
-        return FormatError(f"There are no rows in {listed(names)}. Check that these are the right files.")
+    def require_rows(self, splits: Collection[str]) -> None:
+        """`splits` are those that have rows."""
+        if not splits:
+            names = [file.name for file in self.all_files]
+            raise FormatError(f"There are no rows in {listed(names)}. Check that these are the right files.")
+        if empty := [split for split in self.pool if split not in splits]:
+            raise FormatError(
+                f"split_ratios gives no record to {' or '.join(empty)}, as there are too few different ones. "
+                f"{self.FOR_MORE_RECORDS}Raise that share, try another seed=, or name each split's files."
+            )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loading_scripts.core.counts import Counts
-from loading_scripts.files.errors import printable
+from loading_scripts.files.errors import listed, printable
 
 
 @dataclass
@@ -25,7 +25,8 @@ class SplitReport:
     @classmethod
     def of(cls, files: list[str], counts: Counts) -> "SplitReport":
         plain = {"read": counts.read, "rows": counts.rows, **dict(sorted(counts.losses.items()))}
-        return cls(files, plain, counts.skipped, counts.unknown_tokens / counts.tokens if counts.tokens else None)
+        tokens = counts.tokens.total()
+        return cls(files, plain, counts.skipped, counts.unknown_tokens.total() / tokens if tokens else None)
 
     @property
     def losses(self) -> dict[str, int]:
@@ -47,6 +48,8 @@ class Report:
     """The name of each place in a vector of labels, or of each tag."""
     mixture: dict[str, dict[str, float]] | None = None
     """After `padloom.mix`, each source's `rows`, its `share` of the rows or tokens, and its `repeats`."""
+    unused_columns: list[str] = field(default_factory=list)
+    """What the records hold that was neither used nor kept. For a stream, those at its start."""
 
     @classmethod
     def joined(cls, reports: Sequence["Report | None"]) -> "Report":
@@ -90,9 +93,9 @@ class Report:
     def remarks(self) -> list[str]:
         """All that is not a count."""
         skipped = [f"Left out {message}" for split in self.splits.values() for message in split.skipped[:5]]
-        return (
-            skipped + ([f"Files left out: {_some(self.left_out_files)}."] if self.left_out_files else []) + self.notes
-        )
+        files = [f"Files left out: {_some(self.left_out_files)}."] if self.left_out_files else []
+        columns = [f"Columns not used: {listed(self.unused_columns)}."] if self.unused_columns else []
+        return skipped + files + columns + self.notes
 
 
 def warn_of_losses(counts: Counts) -> None:
@@ -106,6 +109,8 @@ def plain_option(option: Any) -> Any:
     """An option as JSON can hold it: tokenizers and functions by name."""
     if isinstance(option, list | tuple):
         return [plain_option(item) for item in option]
+    if isinstance(option, dict):
+        return {str(name): plain_option(item) for name, item in option.items()}
     if option is None or isinstance(option, bool | int | float | str):
         return option
     if callable(option):

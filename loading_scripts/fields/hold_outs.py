@@ -27,6 +27,11 @@ def parse_ratios(ratios: str | float | Sequence[float]) -> list[float]:
     return [*weights, max(1 - sum(weights), 0), 0][:3]
 
 
+def group_key(text: str) -> bytes:
+    """A text without regard to case and white space. Records with one key belong in one split."""
+    return "".join(text.casefold().split()).encode(errors="replace")
+
+
 @dataclass(frozen=True)
 class Shares:
     """Each split's part of the range from 0 to 1. A text's hash is a point in that range."""
@@ -44,7 +49,7 @@ class Shares:
         return cls(dict(zip(shares, zip([0, *ends], ends, strict=False), strict=True)), seed)
 
     def points(self, texts: Sequence[str]) -> np.ndarray:
-        hashes = [xxhash.xxh3_64_intdigest(text.encode(errors="replace"), self.seed) for text in texts]
+        hashes = [xxhash.xxh3_64_intdigest(group_key(text), self.seed) for text in texts]
         return (np.array(hashes, np.uint64) >> 11) / 2**53
 
     def within(self, points: np.ndarray, split: str) -> np.ndarray:

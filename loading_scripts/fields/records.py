@@ -29,7 +29,6 @@ from loading_scripts.files.readers import READERS, Reader, ReaderOptions, Record
 
 QUOTING_CONSTANTS: dict[object, str] = {csv.QUOTE_MINIMAL: "csv", csv.QUOTE_NONE: "none"}
 COLUMNAR = (".parquet", ".arrow", ".feather")
-BATCH_KEYS = ("input_ids", "token_type_ids", "attention_mask", "label", "labels")
 
 
 @dataclass
@@ -78,6 +77,9 @@ class RecordConfig(TokenizingConfig):
 class RecordBuilder(TokenizingBuilder):
     """A script names its fields in `make_fields`. Readers, kept columns and hold-outs come with the base."""
 
+    BATCH_KEYS: ClassVar[Sequence[str]] = ("input_ids", "token_type_ids", "attention_mask", "label", "labels")
+    """The columns that the format's collator would take for its own."""
+
     def needed_encoder(self) -> Encoder:
         if self.encoder is None:
             raise ValueError(f"{self.format_name} stores token ids, so it needs tokenizer=.")
@@ -90,14 +92,14 @@ class RecordBuilder(TokenizingBuilder):
     @cached_property
     def fields(self) -> list[Field]:
         own, kept = self.make_fields(), self.config.keep_columns or []
-        names = {*BATCH_KEYS, *(name for field in own for name in field.features)}
+        names = {*self.BATCH_KEYS, *(name for field in own for name in field.features)}
         if taken := [name for name in kept if name in names]:
             raise ValueError(f"keep_columns cannot hold {listed(taken)}: padloom uses that name itself.")
         return [*own, KeptField(kept)] if kept else own
 
     def _info(self) -> DatasetInfo:
         features = {name: feature for field in self.fields for name, feature in field.features.items()}
-        for name in ("source", "part") if "part" in features else ():
+        for name in ("source", "part") if {"source", "part"} <= features.keys() else ():
             features[name] = features.pop(name)
         return DatasetInfo(features=Features(features))
 
@@ -210,10 +212,11 @@ class RecordBuilder(TokenizingBuilder):
 
     def tables_by_split(self, shards: list[Shard], counts: Mapping[str, Counts]) -> Iterator[tuple[str, pa.Table]]:
         most = min(field.most_records for field in self.fields)
+        first = self.pool[0] if shards[0].split in self.pool else shards[0].split
         for block in (part for whole in self.records(shards, self.fields) for part in _parts(whole, most)):
-            first = self.pool[0] if shards[0].split in self.pool else shards[0].split
             if first in counts:
                 counts[first].losses.update(block.signs.left_out)
+                counts[first].note_unused(block.unused(_keys(self.fields, block.shard.split)))
             for split, records in self.shared_out(block, list(counts), self.fields[0]) if block else ():
                 counts[split].read += len(records) if records.piece is None else records.piece.is_first
                 if (table := self._table(records, counts[split])) is not None:

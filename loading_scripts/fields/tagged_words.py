@@ -11,8 +11,10 @@ from datasets import Sequence, Value
 
 from loading_scripts.core.arrays import lists, runs, starts
 from loading_scripts.core.counts import Counts
+from loading_scripts.fields.checkpoints import saved_labels
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.labels.tag_set import NO_TAG, TagSet
+from loading_scripts.fields.labels.values import LabelRules
 from loading_scripts.fields.tokenizing import count_unknown
 from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.fields.tokens.engines import Flat
@@ -40,7 +42,12 @@ class TaggedWords(Field):
     tags: TagSet = field(init=False)
 
     def __post_init__(self) -> None:
-        self.tags = TagSet(self.config.tags_key, self.config.label_names)
+        config = self.config
+        rules = LabelRules(config.label_names, missing=config.missing_label, saved_names=saved_labels(config.tokenizer))
+        self.tags = TagSet(config.tags_key, rules)
+
+    def key_contents(self) -> object:
+        return self.tags.scan.rules.saved_names
 
     def keys(self, split: str) -> list[str]:
         return [self.config.tokens_key, *filter(None, [self.config.tags_key])]
@@ -56,7 +63,10 @@ class TaggedWords(Field):
         }
 
     def wants_survey(self, split: str, *, streaming: bool) -> bool:
-        return bool(self.config.tags_key) and not self.config.label_names
+        """If the tags are named, a stream needs to see only whether the files have their names or their ids."""
+        return bool(self.config.tags_key) and not (
+            streaming and self.config.label_names and self.tags.scan.has_label(split)
+        )
 
     def survey(self, records: Records) -> None:
         self.tags.add(records)

@@ -12,7 +12,7 @@ from loading_scripts.core.counts import Counts
 from loading_scripts.fields import cleanup
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.records import RecordConfig
-from loading_scripts.fields.tokenizing import count_unknown
+from loading_scripts.fields.tokenizing import TEXTS, count_unknown
 from loading_scripts.fields.tokens.encoder import AUTO, Encoder
 from loading_scripts.fields.tokens.frames import Encoded
 from loading_scripts.fields.tokens.long_texts import TooLong
@@ -114,14 +114,14 @@ def encoded(
     max_length: Any,
     records: Records,
     counts: Counts,
-    loss: str = "truncated",
+    kind: str = TEXTS,
 ) -> Encoded:
-    """The ids of a text or a pair for each record. Those that are cut count as `loss`."""
+    """The ids of a text or a pair for each record. Cuts and unknown tokens are counted for this `kind` of text."""
     try:
         found = encoder.encode(*texts, max_length=max_length)
     except TooLong as problem:
         raise FormatError(f"{records.place(problem.index)}: {problem}") from None
-    counts.losses[loss] += found.truncated
-    added = len(records) * encoder.tokenizer.num_special_tokens_to_add(pair=len(texts) > 1)
-    count_unknown(counts, encoder.tokenizer, found.input_ids.values.to_numpy(), added)
+    counts.losses["truncated" if kind == TEXTS else f"{kind} truncated"] += found.truncated
+    for ids, own_kind in zip(found.bare, (kind, "second texts"), strict=False):
+        count_unknown(counts, encoder.tokenizer, ids, own_kind)
     return found

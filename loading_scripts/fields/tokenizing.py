@@ -16,6 +16,7 @@ from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.fields.tokens.tokenizers import Tokenizer, TokenizerSpec, save_exactly
 from loading_scripts.files.errors import FormatError, listed, shown
 
+TEXTS = "texts"
 FEWEST_UNKNOWN = 5
 """Fewer may be an emoji or two in a file of one line."""
 
@@ -59,20 +60,25 @@ class TokenizingBuilder(FileBuilder):
 
     def review(self, counts: Mapping[str, Counts]) -> list[str]:
         for split, found in counts.items():
-            unknown = found.unknown_tokens
-            if unknown >= FEWEST_UNKNOWN and (share := unknown / found.tokens) > self.config.max_unknown_share:
-                raise FormatError(
-                    f"{share:.0%} of the tokens of {listed((file.name for file in self.files[split]), 3)} are the "
-                    "unknown token, so the tokenizer does not fit the text. Use one for this language, or delete a "
-                    "SentencePiece model that was trained on other text. To load it as it is, pass max_unknown_share=1."
-                )
+            for kind, unknown in found.unknown_tokens.items():
+                if (
+                    unknown >= FEWEST_UNKNOWN
+                    and (share := unknown / found.tokens[kind]) > self.config.max_unknown_share
+                ):
+                    files = listed((file.name for file in self.files[split]), 3)
+                    raise FormatError(
+                        f"{share:.0%} of the tokens of {f'the {kind} in ' * (kind != TEXTS)}{files} are the unknown "
+                        "token, so the tokenizer does not fit the text. Use one for this language, or delete a "
+                        "SentencePiece model that was trained on other text. To load it as it is, pass "
+                        "max_unknown_share=1."
+                    )
         return []
 
 
-def count_unknown(counts: Counts, tokenizer: Tokenizer, ids: np.ndarray, added: int = 0) -> None:
-    """`added` of the ids are special tokens, and no part of the texts."""
+def count_unknown(counts: Counts, tokenizer: Tokenizer, ids: np.ndarray, kind: str = TEXTS) -> None:
+    """Each `kind` of text is judged by itself, as the others may be in another language."""
     unknown = tokenizer.unk_token_id
     # Byte-level tokenizers know every text, and give the name to a token that has another job.
     if unknown is not None and unknown not in (tokenizer.bos_token_id, tokenizer.eos_token_id):
-        counts.tokens += len(ids) - added
-        counts.unknown_tokens += int(np.count_nonzero(ids == unknown))
+        counts.tokens[kind] += len(ids)
+        counts.unknown_tokens[kind] += int(np.count_nonzero(ids == unknown))

@@ -34,3 +34,9 @@ def lengths_of(column: pa.ChunkedArray) -> np.ndarray:
     """Those of texts or lists."""
     is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
     return (pc.utf8_length if is_text else pc.list_value_length)(column).fill_null(0).to_numpy()
+
+
+def is_flat(dataset: Any, name: str) -> bool:
+    """Whether a column holds one list of plain values in each row."""
+    kind = dataset.features.arrow_schema.field(name).type
+    return (pa.types.is_list(kind) or pa.types.is_large_list(kind)) and not pa.types.is_nested(kind.value_type)

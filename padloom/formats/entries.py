@@ -96,7 +96,13 @@ CORPUS = Documents(
     demo="padloom.demo.recipes:CORPUS",
 )
 CHAT = Format(
-    "chat", "loading_scripts.chat:Chat", "collators:CausalCollator", answers=None, demo="padloom.demo.recipes:CHAT"
+    "chat",
+    "loading_scripts.chat:Chat",
+    "collators:CausalCollator",
+    source="source",
+    group="loading_scripts.conversations.questions:first_question",
+    answers=None,
+    demo="padloom.demo.recipes:CHAT",
 )
 TAGS = Format(
     "tags",

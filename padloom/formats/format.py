@@ -22,12 +22,14 @@ class Format:
         name: What `load_dataset` and the command line call it.
         builder: A `FileBuilder` subclass.
         collator: A `Collator` subclass, which takes the tokenizer first.
-        text: The columns of text. Rows that agree in them are duplicates.
+        text: The columns of text. Rows that agree in all are duplicates, and the first decides a row's split.
         ids: The column of token ids, or `None` if the format has no tokens.
         labels: The column of labels that `inspect` counts.
         source: The column that names each row's record, for a format that numbers a record's rows in `part`.
         lengths: Columns with the units of their lengths. The first that a dataset has gives a row's length.
         show: Draws one row of a batch for `inspect`, as `padloom.formats.showing.text` does.
+        group: For rows without text, it takes the tokenizer, and gives a function from the text before a row's first
+            target to the bytes that decide its split in a hold-out. By default the whole text does.
         answers: Turns outputs into `predictions`, as `padloom.predicting.answers.Answers` does, or is `None`.
         demo: A `padloom.demo.recipes.Recipe`, if `padloom demo` is to run the format.
     """
@@ -44,9 +46,10 @@ class Format:
     show: Any = "padloom.formats.showing:text"
     answers: Any = "padloom.predicting.answers:Answers"
     demo: Any = None
+    group: Any = None
 
     def part(self, name: str) -> Any:
-        """The `builder`, `collator`, `show`, `answers` or `demo`, imported."""
+        """The `builder`, `collator`, `show`, `group`, `answers` or `demo`, imported."""
         value = getattr(self, name)
         return resolve_name(value) if isinstance(value, str) else value
 

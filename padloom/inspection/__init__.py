@@ -68,7 +68,7 @@ def inspect(dataset: Any, *, batch_size: int = 8, tokenizer: TokenizerSpec | Non
     format = format_of(first)
     figures = {name: figures_of(split, name, format, batch_size, tokenizer) for name, split in splits.items()}
     notes = [note for source in (report, *report.sources) for note in source.remarks()] if report else []
-    repeats, batch = find_repeats(splits, format), decoded_batch(first, format, batch_size, tokenizer)
+    repeats, batch = find_repeats(splits, format, tokenizer), decoded_batch(first, format, batch_size, tokenizer)
     return Inspection(
         report.format if report else None,
         batch_size,

@@ -10,7 +10,7 @@ from datasets import ClassLabel, Dataset
 
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.fields.tokens.tokenizers import Tokenizer
-from padloom.fetch.tables import lengths_of, tables_of
+from padloom.fetch.tables import is_flat, lengths_of, tables_of
 from padloom.formats.format import Format
 
 BINS = 12
@@ -61,8 +61,9 @@ def figures_of(split: Dataset, name: str, format: Format, batch_size: int, token
         shuffled = np.random.default_rng(0).permutation(lengths).astype(np.int64)
         firsts = np.arange(0, len(lengths), batch_size)
         places = int(np.maximum.reduceat(shuffled, firsts) @ np.diff(firsts, append=len(lengths)))
-        places *= format.item_width(report.options if report else {})
-        padding = 1 - (tokens if ids else int(lengths.sum())) / places if places else 0.0
+        places *= (width := format.item_width(report.options if report else {}))
+        if ids is None or width > 1 or is_flat(split, ids):  # Of other nested ids, no one knows how they are padded.
+            padding = 1 - (tokens if ids else int(lengths.sum())) / places if places else 0.0
 
     labels = pa.chunked_array(label_parts) if label else None
     return SplitFigures(

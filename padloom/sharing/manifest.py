@@ -67,7 +67,7 @@ class Manifest:
         if format.name and format.can_collate(features):
             plan = _collator_name(format.collator), format.collator_options(report.options if report else {})
         plain, yaml = (
-            report and asdict(_without_paths(report)),
+            report and asdict(_without_paths(report), dict_factory=_stored_fields),
             _readable_by_3_6(private_api.features_as_yaml(features)),
         )
         return cls(plain or None, yaml, names, length.unit if length else None, plan, splits, has_ids=bool(format.ids))
@@ -145,6 +145,11 @@ def _readable_by_3_6(yaml: Any) -> Any:
         return yaml
     plain = not isinstance(yaml.get("list"), list)
     return {"sequence" if plain and key == "list" else key: _readable_by_3_6(value) for key, value in yaml.items()}
+
+
+def _stored_fields(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    """The names of the columns that were not used are no part of what is shared."""
+    return {name: value for name, value in items if name != "unused_columns"}
 
 
 def _without_paths(report: Report) -> Report:

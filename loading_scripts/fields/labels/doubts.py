@@ -16,14 +16,19 @@ PLACEHOLDERS = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "n/a", "#n/a", "<n
 COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d.'\s]*,\d[\d,.]*\s*")
 BRACKETED = re.compile(r"""\[[-+\d\s.]*\]|\[[^][]*[,'"][^][]*\]|\([^()]*,[^()]*\)|\{[^{}]*[,'"][^{}]*\}""")
 SEPARATOR = re.compile(r"[,;|]")
-FEWEST_ROWS = 20
+NAME = re.compile(r"[a-zA-Z]+([-_./:]+[a-zA-Z]+)*\??|[a-zA-Z]+ [a-zA-Z]+")
+FEWEST_ROWS, FEWEST_ROWS_OF_NAMES = 20, 200
 
 
 def refuse_class_per_row(labels: Places, rows: int) -> None:
-    """Nine in ten labels are new. Half are enough if they read like sentences, and in a tiny file all must be."""
-    texts = [str(label) for label in labels]
-    prose = texts and (median(len(text.split()) for text in texts) >= 3 or median(map(len, texts)) >= 25)
-    if rows >= FEWEST_ROWS:
+    """Nine in ten labels are new. Half are enough if they read like sentences, and in a tiny file all must be.
+
+    A small sample of many classes has few repeats too, so labels that are spelled like names need more rows.
+    """
+    texts = [str(label).strip() for label in labels]
+    names = sum(bool(NAME.fullmatch(text)) for text in texts) > len(texts) / 2
+    prose = texts and not names and (median(len(text.split()) for text in texts) >= 3 or median(map(len, texts)) >= 25)
+    if rows >= (FEWEST_ROWS_OF_NAMES if names else FEWEST_ROWS):
         suspect = len(labels) > rows * (0.5 if prose else 0.9)
     else:
         suspect = bool(prose) and len(labels) == rows > 2

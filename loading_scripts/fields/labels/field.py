@@ -12,6 +12,7 @@ from datasets import Value
 from loading_scripts.core.arrays import lists
 from loading_scripts.core.config import FileConfig, name_list, option
 from loading_scripts.core.counts import Counts
+from loading_scripts.fields.checkpoints import saved_labels
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.labels.lists import LabelLists, has_lists
 from loading_scripts.fields.labels.scan import LabelScan
@@ -56,7 +57,8 @@ class LabelConfig(FileConfig):
 
     @property
     def label_rules(self) -> LabelRules:
-        return LabelRules(self.label_names, self.label_type, self.missing_label, self.unlabelled, self.label_separator)
+        options = self.label_names, self.label_type, self.missing_label, self.unlabelled, self.label_separator
+        return LabelRules(*options, saved_labels(getattr(self, "tokenizer", None)))
 
     def label_fields(self) -> list[Field]:
         return [LabelField(self.label_rules, self.label_key)] if self.label_key else []
@@ -80,6 +82,9 @@ class LabelField(Field):
 
     def keys(self, split: str) -> list[str]:
         return [self._eval_key] if self._eval_key and split != "train" else self._keys
+
+    def key_contents(self) -> object:
+        return self.rules.saved_names
 
     def wants_survey(self, split: str, *, streaming: bool) -> bool:
         """If the classes are named, a stream needs to know only whether a split has labels."""

@@ -82,7 +82,9 @@ class FileEnds:
             slack = (0.51 * 10**-decimals if decimals else 0) + 1e-9 * abs(cell.number)
             is_sum = above.rows > 1 and abs(cell.number - above.total) <= slack
             is_mean = above.rows > 1 and abs(cell.number - above.total / above.rows) <= slack
-            stands_out = cell.number > above.largest or (above.all_whole and not cell.number.is_integer())
+            # After whole numbers, the next one is just a further class.
+            is_fraction = not cell.number.is_integer()
+            stands_out = cell.number > above.largest + above.all_whole or (above.all_whole and is_fraction)
             telling = any(map(TOTAL_WORD.fullmatch, texts)) or (stands_out and above.rows >= FEWEST_ROWS)
             if (is_sum or is_mean) and telling:
                 raise FormatError(
@@ -96,6 +98,11 @@ class FileEnds:
         """`counts` says how often each class occurs in all files."""
         written, label, place = self.last[-1]
         if not self.ends_open or counts[label] != 1 or (label is None and written != ""):
+            return
+        if isinstance(label, int) and {label - 1, label + 1} & counts.keys():  # A class id among its neighbours.
+            return
+        singles = sum(count == 1 for other, count in counts.items() if other not in (None, label))
+        if label is not None and singles > 2:  # Where other classes occur once, that says nothing.
             return
         start = str(written).strip()
         whole = [str(other) for other in counts if other not in (None, label) and str(other).strip().startswith(start)]

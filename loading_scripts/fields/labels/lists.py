@@ -12,6 +12,7 @@ from loading_scripts.fields.labels.values import LabelMap, class_key, parse_labe
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.limits import MOST_LISTED_CLASSES
 from loading_scripts.files.readers import Records
+from loading_scripts.files.readers.list_cells import list_in
 
 
 class Items(NamedTuple):
@@ -34,6 +35,8 @@ class LabelLists:
     may_be_single: bool = False
     width: int | None = None
     """That of lists which are vectors already."""
+    may_be_vectors: bool = False
+    """`0,1` in a cell names two classes, but brackets or a repeated number say that it is a list of places."""
 
     def add(self, records: Records, key: str) -> None:
         self.may_be_single = records.signs.lists_if_any_has_two
@@ -56,7 +59,7 @@ class LabelLists:
                 f"{next(iter(labels.values()))}: the labels are lists of numbers, but their lengths are "
                 f"{shown(sorted(self.lengths))}. Give each record a number for every place."
             )
-        if floats or (fits and labels.keys() <= {0, 1, "False", "True"} and not rules.separator):
+        if floats or (fits and labels.keys() <= {0, 1, "False", "True"} and self.may_be_vectors):
             self.width, scan.rules = width, replace(rules, names=None, kind="float")
             return scan.decide(in_lists=True)
         mapping = scan.decide(in_lists=True)
@@ -82,7 +85,7 @@ class LabelLists:
         return lists(matrix[~nulls].ravel(), ~nulls * width, pa.array(nulls))
 
     def _items(self, records: Records, key: str, lengths: set[int]) -> Items:
-        cells = list(map(self._as_list, records.values(key)))
+        cells = [self._as_list(cell, records, index) for index, cell in enumerate(records.values(key))]
         lengths.update(len(cell) for cell in cells if cell is not None)
         owners = np.arange(len(cells)).repeat([1 if cell is None else len(cell) for cell in cells])
         items = [item for cell in cells for item in ([None] if cell is None else cell)]
@@ -90,11 +93,19 @@ class LabelLists:
             replace(records, numbers=np.asarray(records.numbers)[owners].tolist(), columns={key: items}), owners
         )
 
-    def _as_list(self, cell: Any) -> list[Any] | None:
+    def _as_list(self, cell: Any, records: Records, index: int) -> list[Any] | None:
         if cell is None or isinstance(cell, list):
+            self.may_be_vectors = self.may_be_vectors or cell is not None
             return cell
         if (separator := self.scan.rules.separator) is None or not isinstance(cell, str):
             return None if parse_label(cell) is None else [cell]
-        if (cell := cell.strip())[:1] + cell[-1:] in ("[]", "()"):  # As pandas writes a list into a cell.
-            return [item.strip().strip("'\"") for item in cell[1:-1].split(separator) if item.strip()]
-        return [item.strip() for item in cell.split(separator) if item.strip()]
+        if (items := list_in(cell, separator)) is not None:
+            self.may_be_vectors = True
+            return items
+        if cell.startswith("[") and " ... " in cell:
+            raise FormatError(
+                f"{records.place(index)}: the list {shown(cell)} lacks its middle. Write it with tolist()."
+            )
+        items = [item.strip() for item in cell.split(separator) if item.strip()]
+        self.may_be_vectors = self.may_be_vectors or len(set(items)) < len(items)
+        return items

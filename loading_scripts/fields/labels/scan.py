@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from loading_scripts.fields.labels import doubts
+from loading_scripts.fields.labels.decimal_marks import DecimalMarks
 from loading_scripts.fields.labels.doubts import clash
 from loading_scripts.fields.labels.file_ends import FileEnds, refuse_headers
-from loading_scripts.fields.labels.values import Label, LabelMap, LabelRules, class_key, parse_label
+from loading_scripts.fields.labels.values import Label, LabelMap, LabelRules, class_key, name_key, parse_label
 from loading_scripts.files.data_files import DataFile, Place
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import MAX_CLASSES
@@ -37,12 +38,17 @@ class LabelScan:
         self.splits: dict[str, _Seen] = defaultdict(_Seen)
         self.notes: list[str] = []
         self.ends: dict[tuple[DataFile, str], FileEnds] = defaultdict(FileEnds)
+        self.marks: dict[DataFile, DecimalMarks] = defaultdict(DecimalMarks)
         self.declared: dict[DataFile, list[str]] = {}
         """The class names that Parquet files bring along."""
 
     def add(self, records: Records, key: str) -> None:
         shard, block = records.shard, self.rules.read(records, key)
-        self.ends[shard.file, shard.split].add(records, key, block)
+        ends = self.ends[shard.file, shard.split]
+        if not self.rules.of_words:
+            ends.add(records, key, block)
+        if self.rules.kind == "float" or records.decimal_comma:
+            self.marks[shard.file].add(records, block)
         if key in records.classes:
             self.declared[shard.file] = records.classes[key]
         seen, counts, firsts = (
@@ -81,9 +87,12 @@ class LabelScan:
             if split not in unlabelled:
                 counts += seen.counts
                 labels |= {label: place for label, place in seen.labels.items() if label not in labels}
-        if not self.rules.names:
+        if not self.rules.names and not self.rules.of_words:
             self._check_ends(counts)
-        classes = self.rules.names or self._declared_classes(labels) or self._classes(labels, counts)
+        for marks in self.marks.values() if self._is_regression() else ():
+            marks.refuse_ambiguous()
+        named = self.rules.names or self._saved_classes(labels) or self._declared_classes(labels)
+        classes = named or self._classes(labels, counts)
         has_names = self.rules.names and all(isinstance(parse_label(name), str) for name in self.rules.names)
         by_number = bool(has_names and labels and all(type(label) is int for label in labels))
         mapping = LabelMap(self.rules, classes, unlabelled, by_number, in_lists)
@@ -117,13 +126,22 @@ class LabelScan:
             if not self._is_regression() and (ends.last[-1].label is not None or self.rules.unlabelled == "error"):
                 ends.refuse_cut(counts)
 
+    def _saved_classes(self, labels: dict[Label, Place]) -> list[object] | None:
+        """A trained head's classes, if they cover the labels in any case. Its outputs must keep their meaning."""
+        names, keys = self.rules.saved_names, set(map(class_key, labels))
+        spellings = {str(key).casefold(): key for key in keys}
+        saved = [str(name_key(name)).casefold() for name in names]
+        is_distinct = len(spellings) == len(keys) > 0 and len(set(saved)) == len(names) > 1
+        if self._is_regression() or not is_distinct or not spellings.keys() <= set(saved):
+            return None
+        self.notes.append(f"The classes are those of the tokenizer's model, in its order: {listed(names, 5)}.")
+        return [spellings.get(key, name) for key, name in zip(saved, names, strict=True)]
+
     def _declared_classes(self, labels: dict[Label, Place]) -> list[str] | None:
         """The names of the first file that names all labels, in its order. Training files come first."""
         training = {file for file, split in self.ends if split == "train"}
         for file in sorted(self.declared, key=lambda file: file not in training) if self.rules.kind != "float" else ():
-            names = [
-                name for name in self.declared[file] if class_key(parse_label(name)) not in self.rules.missing_keys
-            ]
+            names = [name for name in self.declared[file] if name_key(name) not in self.rules.missing_keys]
             ids = LabelMap(self.rules, names).ids
             if len(ids) < len(names):
                 raise FormatError(f"{file.name}: two of its classes, {listed(names)}, mean the same label. Rename one.")
@@ -133,7 +151,7 @@ class LabelScan:
 
     def _classes(self, labels: dict[Label, Place], counts: Counter[Label | None]) -> list[Label] | None:
         words = {label: place for label, place in labels.items() if isinstance(label, str)}
-        numbers = sorted(label for label in labels if not isinstance(label, str))
+        numbers = sorted((label for label in labels if not isinstance(label, str)), key=lambda n: (n + 0, str(n)))
         if self.rules.kind is None and not (self._is_regression() or self._in_lists) and len(labels) <= MAX_CLASSES:
             doubts.refuse_class_per_row(labels, counts.total() - counts[None])
             doubts.refuse_lists(labels)
@@ -164,11 +182,13 @@ class LabelScan:
         return self._ids_as_written(list(map(int, numbers)), labels)
 
     def _word_classes(self, words: dict[Label, Place]) -> list[Label]:
-        doubts.refuse_placeholders(words)
+        if not self.rules.of_words:
+            doubts.refuse_placeholders(words)
         doubts.refuse_near_twins(words)
         if self.rules.kind is None:
             doubts.refuse_decimal_commas(words)
-        return [*sorted(str(word).strip() for word in words)]
+        names = sorted(str(word).strip() for word in words)
+        return [*sorted(names, key=lambda name: name != "O" or not self.rules.of_words)]
 
     def _ids_as_written(self, numbers: list[int], labels: dict[Label, Place]) -> list[Label]:
         fix = f"Pass label_names={shown(numbers, 120)} to number the classes from 0"

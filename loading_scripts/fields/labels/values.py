@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,26 @@ THOUSANDS = re.compile(r"0\d+")
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
-def parse_label(value: object, decimal_comma: bool = False) -> Label | None:
+class Code(float):
+    """A fraction that names a class, and so equals only the same digits: `1.10` is not `1.1`."""
+
+    def __init__(self, digits: str) -> None:
+        self.digits = digits
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Code) and self.digits == other.digits
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.digits)
+
+    def __repr__(self) -> str:
+        return self.digits
+
+
+def parse_label(value: object, decimal_comma: bool = False, *, is_class: bool = False) -> Label | None:
     """What a label means, whichever file type it came from: `1`, `"1"` and `1.0` are all 1."""
     text = str(value)
     if value is None or not text.strip() or (isinstance(value, float) and math.isnan(value)):
@@ -34,7 +54,8 @@ def parse_label(value: object, decimal_comma: bool = False) -> Label | None:
     digits = digits.replace(",", ".") if decimal_comma else digits
     if not NUMBER.fullmatch(digits):
         return text
-    number = float(digits)
+    if not (number := float(digits)).is_integer() and is_class:
+        return Code(digits)
     return int(Decimal(digits)) if number.is_integer() and number else number or 0
 
 
@@ -75,6 +96,10 @@ class LabelRules:
     missing: object = None
     unlabelled: str = "error"
     separator: str | None = None
+    saved_names: Sequence[str] = ()
+    """The classes of the model that the tokenizer comes from."""
+    of_words: bool = False
+    """The labels are tags: any sign may be one, and `O` comes first."""
 
     def check(self) -> None:
         check_choice("label_type", self.kind, (None, "class", "float"))
@@ -83,7 +108,7 @@ class LabelRules:
             raise ValueError(f'label_separator must be a text such as ",", not {shown(self.separator)}.')
         if self.names is None:
             return
-        keys = {class_key(parse_label(name)) for name in self.names} - {None}
+        keys = set(map(name_key, self.names)) - {None}
         if not isinstance(self.names, list) or not keys or len(keys) < len(self.names):
             raise ValueError(f"label_names must be a list of distinct labels, not {shown(self.names)}.")
         if self.kind == "float":
@@ -92,13 +117,16 @@ class LabelRules:
     @cached_property
     def missing_keys(self) -> set[Label | None]:
         values = self.missing if isinstance(self.missing, list | tuple | set) else [self.missing]
-        return {class_key(parse_label(value, comma)) for value in values for comma in (False, True)}
+        ways = product(values, (False, True), (False, True))
+        return {class_key(parse_label(value, comma, is_class=is_class)) for value, comma, is_class in ways}
 
     def read(self, records: Records, key: str) -> BlockLabels:
         written, codes = _distinct(records, key)
         if names := records.classes.get(key):
-            written = [None if value in (None, -1) else names[value] for value in written]
-        meanings = [parse_label(value, records.decimal_comma or self.kind == "float") for value in written]
+            written = [None if value is None or value < 0 else names[value] for value in written]
+        is_float = self.kind == "float"
+        is_class = not is_float and bool(self.kind or self.names or names)
+        meanings = [parse_label(value, records.decimal_comma or is_float, is_class=is_class) for value in written]
         return BlockLabels(written, [None if class_key(m) in self.missing_keys else m for m in meanings], codes)
 
     def null_error(self, place: Place, split: str) -> FormatError:
@@ -114,6 +142,11 @@ def class_key(label: Label | None) -> Label | None:
         return label
     word = label.strip()
     return word.capitalize() if word.lower() in ("true", "false") else word
+
+
+def name_key(name: object) -> Label | None:
+    """The `class_key` of the labels that a class of this name has."""
+    return class_key(parse_label(name, is_class=True))
 
 
 @dataclass(frozen=True)
@@ -136,7 +169,7 @@ class LabelMap:
     @cached_property
     def ids(self) -> dict[Label | None, int]:
         names = range(len(self.classes or ())) if self.by_number else self.classes or ()
-        return {class_key(parse_label(name)): rank for rank, name in enumerate(names)}
+        return {name_key(name): rank for rank, name in enumerate(names)}
 
     def drops_nulls(self, split: str) -> bool:
         return self.rules.unlabelled == "drop" and (split == "train" or split not in self.unlabelled_splits)
@@ -166,7 +199,7 @@ class LabelMap:
         """Whether the cells are labels, written alike. The end of `1,000` or of `yes, no` in a text is none."""
         if len({cell.startswith(" ") for cell in cells}) > 1 or any(map(THOUSANDS.fullmatch, cells)):
             return False
-        labels = [class_key(parse_label(cell, decimal_comma)) for cell in cells]
+        labels = [class_key(parse_label(cell, decimal_comma, is_class=self.classes is not None)) for cell in cells]
         return all(isinstance(label, int | float) if self.classes is None else label in self.ids for label in labels)
 
     def _store(self, label: Label) -> int | float:

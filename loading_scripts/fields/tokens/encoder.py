@@ -196,7 +196,10 @@ class Encoder:
             lists(np.fromiter(chain(*rows), kind), list(map(len, rows)))
             for rows, kind in ((ids, np.int32), (types, np.int8))
         )
-        return Encoded(next(columns), next(columns) if self.has_token_types else None, cut)
+        rows = next(columns)
+        own = rows.values.to_numpy()
+        bare = own[~np.isin(own, list({*self.tokenizer.all_special_ids} - {self.tokenizer.unk_token_id}))]
+        return Encoded(rows, next(columns) if self.has_token_types else None, cut, [bare])
 
     @cached_property
     def _backend(self) -> Backend | None:

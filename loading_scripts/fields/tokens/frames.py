@@ -18,6 +18,8 @@ class Encoded(NamedTuple):
     token_type_ids: pa.ListArray | None
     truncated: int
     """How many rows lost tokens."""
+    bare: Sequence[np.ndarray]
+    """The ids of the texts, and of any second texts, without special tokens."""
 
 
 class Part(NamedTuple):
@@ -81,7 +83,8 @@ class Frame:
             kinds = np.tile(np.array([part.token_type for part in self.parts], np.int8), len(sizes)).repeat(
                 sizes.ravel()
             )
-        return Encoded(lists(ids, sizes.sum(1)), None if kinds is None else lists(kinds, sizes.sum(1)), int(cut.sum()))
+        widths = sizes.sum(1)
+        return Encoded(lists(ids, widths), None if kinds is None else lists(kinds, widths), int(cut.sum()), values)
 
 
 def _kept(lengths: list[np.ndarray], room: int) -> list[np.ndarray]:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, printable, shown
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
+from loading_scripts.files.readers.arrow_json import json_parser
+from loading_scripts.files.readers.json_values import syntax_error
 from loading_scripts.files.readers.records import Reader, Records, matches, twice
 
 ROWS_PER_BLOCK, USUAL_BLOCK = 16_384, 4 << 20
@@ -44,7 +47,10 @@ class Columnar:
         numbers = range(self.done + 1, self.done + len(batch) + 1)
         for index in range(len(batch)) if batch.nbytes > LARGEST_RECORD else ():
             check_size(batch.slice(index, 1).nbytes, Place(self.shard, numbers[index], "row"))
-        values = {key: _column(batch, path) for key, path in self.paths.items()}
+        try:
+            values = {key: _column(batch, path) for key, path in self.paths.items()}
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise syntax_error(f"{self.shard.file.name}, {self.where}", error, "Write the file again.") from None
         self.done, self.where = numbers[-1], f"after row {numbers[-1]}"
         return _checked(Records(self.shard, numbers, values, self.names, "row", classes=self.classes))
 
@@ -81,10 +87,12 @@ def _path(fields: list[pa.Field], key: str, shard: Shard) -> list[str]:
     return [field.name, *rest] if rest else []
 
 
-def _column(batch: pa.RecordBatch, path: list[str]) -> pa.Array:
-    column = batch.column(path[0])
+def _column(batch: pa.RecordBatch, path: list[str]) -> pa.Array | list[Any]:
+    column, field = batch.column(path[0]), batch.schema.field(path[0])
     for name in path[1:]:
-        column = pc.struct_field(column, [column.type.get_field_index(name)])
+        column, field = pc.struct_field(column, [column.type.get_field_index(name)]), field.type.field(name)
+    if parse := json_parser(field):
+        return list(map(parse, column.to_pylist()))
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
@@ -104,10 +112,11 @@ def _class_names(schema: pa.Schema, path: list[str]) -> list[str]:
 
 def _checked(records: Records) -> Records:
     for key, names in records.classes.items():
-        ids = records.columns[key]
+        ids: Any = records.columns[key]
         owners = pc.list_parent_indices(ids) if hasattr(ids, "value_lengths") else None
         ids = ids if owners is None else pc.list_flatten(ids)
-        if (index := pc.index(pc.or_(pc.less(ids, -1), pc.greater_equal(ids, len(names))), True).as_py()) >= 0:
+        is_odd = pc.less(ids, -1) if owners is None else pc.and_(pc.less(ids, -1), pc.not_equal(ids, -100))
+        if (index := pc.index(pc.or_(is_odd, pc.greater_equal(ids, len(names))), True).as_py()) >= 0:
             place = records.place(index if owners is None else owners[index].as_py())
             raise FormatError(
                 f"{place}: {shown(key)} is {ids[index]}, but the file names only {len(names)} classes. "

@@ -20,11 +20,17 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
+def parse_value(text: str) -> Any:
+    """It raises `ValueError`, or `RecursionError` past the limit of nesting."""
+    value = DECODER.decode(text)
+    check_depth(value, text, 0, len(text))
+    return value
+
+
 def parse_object(line: str, place: Place) -> dict[str, Any]:
     """One line of JSON Lines."""
     try:
-        record = DECODER.decode(line)
-        check_depth(record, line, 0, len(line))
+        record = parse_value(line)
     except (ValueError, RecursionError) as error:
         raise syntax_error(place, error, "Each line must be one whole JSON object.") from None
     if not isinstance(record, dict):
@@ -42,7 +48,7 @@ def check_depth(record: object, text: str, start: int, end: int) -> None:
         raise RecursionError
 
 
-def syntax_error(place: Place, error: Exception, advice: str) -> FormatError:
+def syntax_error(place: object, error: Exception, advice: str) -> FormatError:
     if not isinstance(error, json.JSONDecodeError):
         deep = f"is nested too deeply; the limit is {DEEPEST_JSON} levels"
         cause = deep if isinstance(error, RecursionError) else "holds a number that is too long"

@@ -19,9 +19,9 @@ class Twice:
 def from_dicts(
     shard: Shard, numbers: Sequence[int], dicts: Sequence[dict[str, Any]], keys: Sequence[str], unit: str
 ) -> Records:
-    columns = {}
+    columns, present = {}, sorted(set().union(*dicts))
     for key in keys:
-        if key not in dicts[0] and not may_be_among(key, list(set().union(*dicts))):
+        if not may_be_among(key, present):
             continue
         values = [record[key] if key in record else _look_up(record, key) for record in dicts]
         kinds = list(map(type, values))
@@ -29,7 +29,8 @@ def from_dicts(
             raise twice(Place(shard, numbers[kinds.index(Twice)], unit), key)
         if (absent := kinds.count(object)) < len(values):
             columns[key] = [None if value is ABSENT else value for value in values] if absent else values
-    return Records(shard, numbers, columns, _paths(dicts[0]), unit, signs=Signs(last_values=list(dicts[-1].values())))
+    names, signs = all_names(dicts[0], present), Signs(last_values=list(dicts[-1].values()))
+    return Records(shard, numbers, columns, names, unit, signs=signs)
 
 
 def may_be_among(key: str, names: Sequence[str]) -> bool:
@@ -58,10 +59,11 @@ def _look_up(record: Any, key: str) -> Any:
     return _look_up(_look_up(record, outer), inner) if dot else ABSENT
 
 
-def _paths(record: dict[str, Any]) -> list[str]:
-    """A record's keys, with those of the objects directly inside it."""
-    return [
+def all_names(first: dict[str, Any], present: Sequence[str]) -> list[str]:
+    """The first record's keys, with those of the objects directly inside it, and then the keys of other records."""
+    paths = [
         path
-        for key, value in record.items()
+        for key, value in first.items()
         for path in ([f"{key}.{inner}" for inner in value] if isinstance(value, dict) and value else [key])
     ]
+    return paths + [name for name in present if name not in first]

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from loading_scripts.files.data_files import DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.readers.list_cells import list_in
 
 MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError, UnicodeEncodeError)
 
@@ -70,7 +72,7 @@ class Records:
     columns: Mapping[str, list[Any] | pa.Array]
     """The wanted columns that any of these records has. They may be in Arrow already."""
     names: list[str]
-    """The columns of the first record, for messages."""
+    """All columns that these records have, wanted or not."""
     unit: str = "line"
     decimal_comma: bool = False
     classes: Mapping[str, list[str]] = field(default_factory=dict)
@@ -90,6 +92,17 @@ class Records:
         if self.files:
             return Place(Shard(self.files[self.numbers[index]]), 1)
         return Place(self.shard, self.numbers[index], self.unit)
+
+    def unused(self, keys: Iterable[str]) -> list[str]:
+        """The columns that none of the keys reads. One without a name goes by its place, unless it comes last."""
+        used = {folded(self.written_as.get(key, key)) for key in keys}
+        outer = {key.partition(".")[0] for key in used}
+        named = max((at for at, name in enumerate(self.names, 1) if name.strip()), default=0)
+        return [
+            name.strip() or f"column {at}"
+            for at, name in enumerate(self.names[:named], 1)
+            if (plain := folded(name)) not in used and plain not in outer and plain.partition(".")[0] not in used
+        ]
 
     def values(self, key: str) -> list[Any]:
         """A column, with `None` where a record lacks it."""
@@ -113,15 +126,24 @@ class Records:
             )
         return self.to_arrow(key, values, pa.string())
 
-    def lists(self, key: str, option: str, item_type: pa.DataType) -> pa.ListArray:
-        """A column in which every record must hold a list, with no null in it."""
+    def lists(self, key: str, option: str, item_type: pa.DataType, takes_numbers: bool = False) -> pa.ListArray:
+        """A column in which every record must hold a list, with no null in it. A table's cell may spell one.
+
+        With `takes_numbers`, numbers in a list of texts become texts.
+        """
         if key not in self.columns:
             raise missing_column(self.place(0), key, option, self.names)
-        column = self.columns[key]
-        if isinstance(column, list) or getattr(column.type, "value_type", None) != item_type or column.null_count:
-            values = self.values(key)
-            for index in (index for index, value in enumerate(values) if not isinstance(value, list)):
-                raise FormatError(f"{self.place(index)}: {shown(key)} is {shown(values[index])}, not a list. Fix it.")
+        column: Any = self.columns[key]
+        own_type = getattr(getattr(column, "type", None), "value_type", pa.null())
+        fits = own_type == item_type or (takes_numbers and pa.types.is_integer(own_type))
+        if isinstance(column, list) or not fits or column.null_count:
+            values = list(self.values(key))
+            for index, value in ((index, value) for index, value in enumerate(values) if not isinstance(value, list)):
+                if (items := list_in(value) if isinstance(value, str) else None) is None:
+                    raise FormatError(f"{self.place(index)}: {shown(key)} is {shown(value)}, not a list. Fix it.")
+                values[index] = items
+            if takes_numbers and item_type == pa.string() and set(map(type, chain.from_iterable(values))) - {str}:
+                values = [[str(item) if isinstance(item, int | float) else item for item in row] for row in values]
             column = self.to_arrow(key, values, pa.list_(item_type))
         for index in pc.list_parent_indices(column).filter(column.flatten().is_null()).to_pylist():
             raise FormatError(f"{self.place(index)}: {shown(key)} holds a null. Fix the record.")
@@ -170,7 +192,7 @@ class Reader(ABC):
 
 
 def missing_column(place: object, key: str, option: str | None, names: Iterable[str]) -> FormatError:
-    advice = ", or pass label_key=None to load it without labels" if option == "label_key" else ""
+    advice = f", or pass {option}=None to load it without labels" if option in ("label_key", "tags_key") else ""
     fix = f"Name the right one with {option}={advice}" if option else "Store the values under that name"
     return FormatError(f"{place}: there is no column {shown(key)}; the columns are {listed(names)}. {fix}.")
 

@@ -21,7 +21,7 @@ from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import DEEPEST_JSON
 from loading_scripts.files.line_blocks import in_arrow_memory
 from loading_scripts.files.readers.json_values import parse_object
-from loading_scripts.files.readers.nested import from_dicts, may_be_among
+from loading_scripts.files.readers.nested import all_names, from_dicts, may_be_among
 from loading_scripts.files.readers.records import Records
 
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -54,7 +54,8 @@ def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records |
     if any(_was_no_float(key, column, data) for key, column in columns.items() if column.type == pa.float64()):
         return None
     both = from_dicts(start.shard, [], [first, last], [], start.unit)
-    return replace(both, numbers=range(start.number, start.number + len(ends)), columns=columns)
+    numbers = range(start.number, start.number + len(ends))
+    return replace(both, numbers=numbers, columns=columns, names=all_names(first, sorted(present)))
 
 
 def long_record(line: bytes, parser: simdjson.Parser) -> dict[str, Any] | None:

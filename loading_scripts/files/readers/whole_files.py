@@ -57,7 +57,7 @@ class TextFileReader(Reader):
     def _records(self, texts: list[tuple[Shard, str]]) -> Records:
         files = [shard.file for shard, _ in texts]
         columns = {self.text_key: [text for _, text in texts], "label": list(map(folder_of, files))}
-        return Records(texts[0][0], range(len(files)), columns, list(columns), files=files)
+        return Records(texts[0][0], range(len(files)), columns, [self.text_key], files=files)
 
 
 @dataclass

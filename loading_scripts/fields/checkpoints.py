@@ -1,0 +1,32 @@
+"""What a saved model says of itself. Only files that are on this machine already are read."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import try_to_load_from_cache
+
+
+def saved_file(source: Any, name: str) -> Path | None:
+    """`source` is a folder, a name on the Hub, or a model or tokenizer that was loaded from one."""
+    place = getattr(source, "name_or_path", source)
+    if not isinstance(place, str | os.PathLike) or not os.fspath(place):
+        return None
+    if (folder := Path(place).expanduser()).is_dir():
+        return folder / name if (folder / name).is_file() else None
+    with suppress(ValueError):  # It is no name either.
+        if isinstance(found := try_to_load_from_cache(os.fspath(place), name), str):
+            return Path(found)
+    return None
+
+
+def saved_config(source: Any) -> dict[str, Any]:
+    return json.loads(path.read_bytes()) if (path := saved_file(source, "config.json")) else {}
+
+
+def saved_labels(source: Any) -> list[str]:
+    """The names of a trained head's outputs, in their order."""
+    names = saved_config(source).get("id2label") or {}
+    return [str(names[rank]) for rank in sorted(names, key=int)]

@@ -1,0 +1,31 @@
+"""Lists that stand in one cell of a table, as JSON, Python and NumPy write them."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')""", re.DOTALL)
+NUMPY_SCALAR = re.compile(r"np\.\w+\(|\)")
+NUMBERS = re.compile(r"[-+\d\s.eE]*")
+
+
+def list_in(cell: str, separator: str = ",") -> list[Any] | None:
+    """The items of `["a", "b"]`, `['a' 'b']`, `{'a', 'b'}`, `(0, 1)` or `[0 1]`, or `None` if it is no such list."""
+    cell = "[]" if cell.strip() == "set()" else cell.strip()
+    if cell[:1] + cell[-1:] not in ("[]", "()", "{}"):
+        return None
+    with suppress(ValueError, RecursionError):
+        if isinstance(items := json.loads(cell), list):
+            return items
+    pieces = QUOTED.split(inner := cell[1:-1])
+    between = NUMPY_SCALAR.sub("", "".join(pieces[::2])) if "np." in inner else "".join(pieces[::2])
+    if pieces[1:] and not between.replace(separator, "").replace(",", "").strip():
+        with suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(text) if "\\" in text else text[1:-1] for text in pieces[1::2]]
+    if "..." in between.replace(",", " ").split():  # NumPy has left out the middle.
+        return None
+    inner = inner if pieces[1:] else between
+    items = inner.split() if NUMBERS.fullmatch(inner) else inner.split(separator if separator in inner else ",")
+    return [item.strip().strip("'\"") for item in items if item.strip()]
