@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,12 +15,13 @@ from loading_scripts.fields.sources import SourceField
 from loading_scripts.fields.text import TextConfig
 from loading_scripts.fields.tokens.encoder import AUTO, row_limit
 from loading_scripts.files.data_files import DataFile, Shard
-from loading_scripts.files.discovery import SPLIT_WORDS, Finder
+from loading_scripts.files.discovery import SPLIT_WORDS, Finder, name_words
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import READERS, Reader
 from loading_scripts.files.readers.lines import LineReader
 from loading_scripts.files.readers.whole_files import ParagraphReader, TextFileReader
 
+DOCUMENTS = (".txt", ".text", ".md", ".markdown", ".rst", ".adoc", ".org", ".tex")
 ABOUT_THE_DATA = re.compile(r"((?i:readme)|LICEN[SC]E)\..*")
 
 
@@ -39,11 +41,16 @@ class CorpusConfig(TextConfig):
         check_choice("objective", self.objective, (None, "causal", "masked"))
 
 
+class _NotRecords:
+    def __contains__(self, suffix: object) -> bool:
+        return suffix in DOCUMENTS or suffix not in READERS
+
+
 class Corpus(RecordBuilder):
     """Documents in text files, or in records with a `text`."""
 
     BUILDER_CONFIG_CLASS = CorpusConfig
-    TITLED = (".txt", ".md")
+    TITLED = _NotRecords()
     FOR_MORE_RECORDS = 'A text file is one record, unless you pass document="paragraph" or "line". '
 
     def make_fields(self) -> list[Field]:
@@ -57,26 +64,21 @@ class Corpus(RecordBuilder):
 
     @property
     def suffixes(self) -> Sequence[str]:
-        return (*READERS, ".md")
+        return (*READERS, *DOCUMENTS)
 
     @cached_property
     def finder(self) -> Finder:
-        return replace(super().finder, ignores=_is_about_the_data)
+        return replace(super().finder, ignores=_is_about_the_data, reports_clutter=True)
 
     def find_files(self) -> dict[str, list[DataFile]]:
         found = super().find_files()
-        stems = ((posixpath.basename(file.name).partition(".")[0].lower(), file) for file in found.get("train", ()))
-        named = {SPLIT_WORDS[stem]: file.name for stem, file in stems if stem in SPLIT_WORDS}
-        if "train" in named and len(named) > 1 and not isinstance(self.data_files, dict):
-            raise FormatError(
-                f"{' and '.join(named.values())} look like splits, but a document's name gives none, so all would be "
-                'in train. Name the files of each split, as in data_files={"train": ..., "test": ...}.'
-            )
+        if not isinstance(self.data_files, dict):
+            _refuse_named_splits([file for file in found.get("train", ()) if file.suffix in self.TITLED])
         return found
 
     def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
         document, suffix = self.config.document, shard.file.suffix
-        if suffix in self.TITLED or (suffix not in READERS and not shard.file.start().startswith((b'{"', b"PAR1"))):
+        if suffix in DOCUMENTS or (suffix not in READERS and not shard.file.start().startswith((b'{"', b"PAR1"))):
             whole = TextFileReader(keys[0], in_pieces=not self.config.process_fn)
             return {"file": whole, "paragraph": ParagraphReader(keys[0]), "line": LineReader(keys[:1], 0)}[document]
         if document != "file":
@@ -86,3 +88,20 @@ class Corpus(RecordBuilder):
 
 def _is_about_the_data(file: DataFile) -> bool:
     return bool(ABOUT_THE_DATA.fullmatch(posixpath.basename(file.name)))
+
+
+def _refuse_named_splits(files: list[DataFile]) -> None:
+    """Names that differ only in a split's word, as `ptb.train.txt` and `ptb.test.txt` do, are no titles."""
+    series: dict[tuple[str, ...], dict[str | None, str]] = defaultdict(dict)
+    for file in files:
+        folder, name = posixpath.split(file.path)
+        words = name_words(name.lower().removesuffix(file.compression).removesuffix(file.suffix))
+        split = next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
+        series[folder, *(word for word in words if word not in SPLIT_WORDS)].setdefault(split, file.name)
+    for names in series.values():
+        # Among articles, `blood-test.txt` may well lie beside `blood.txt`.
+        if len(names) > 1 and (len(names.keys() - {None}) > 1 or "validation" in names or len(series) == 1):
+            raise FormatError(
+                f"{' and '.join(names.values())} look like splits, but a document's name gives none, so all would be "
+                'in train. Name the files of each split, as in data_files={"train": ..., "test": ...}.'
+            )

@@ -96,3 +96,17 @@ def test_a_mistake_gives_one_message(arguments, message):
     result = run(*arguments.split())
     assert result.exit_code and isinstance(result.exception, SystemExit)
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--text-key", "a", "--text-key", "b"],
+        ["--max-length", "5", "--no-max-length"],
+        ["--label-key", "a", "--no-label-key"],
+        ["--data-dir", "b"],
+    ],
+)
+def test_a_flag_that_is_given_twice(flags):
+    result = CliRunner().invoke(app, ["inspect", "sentence", "--data-dir", "a", *flags])
+    assert result.exit_code == 2 and f"{flags[0]} is given more than once" in result.output

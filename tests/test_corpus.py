@@ -12,6 +12,7 @@ from collators import CausalCollator, MaskedCollator
 from loading_scripts.fields import documents
 from loading_scripts.fields.tokens import pieces
 from loading_scripts.files.readers import whole_files
+from padloom.demo import SAMPLES
 from tests.helpers import jsonl, refusal, three_ways, write
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -124,3 +125,40 @@ def test_masks_cover_whole_words(name, request):
     assert not torch.equal(first["labels"], second["labels"])
     seeded = MaskedCollator(tokenizer, seed=1)
     assert torch.equal(seeded(list(rows))["labels"][0], seeded([rows[0]])["labels"][0])
+
+
+def sources(**options):
+    rows = padloom.load_dataset("corpus", tokenizer=SAMPLES / "tokenizer", split="train", **options)
+    return sorted(rows["source"]), sorted(padloom.report(rows).left_out_files)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["ptb.train.txt", "ptb.test.txt", "other.txt"],
+        ["stories-train.txt", "stories-valid.txt"],
+        ["stories-1.txt", "stories-valid.txt", "other.txt"],
+        ["stories.txt", "stories_test.txt"],
+    ],
+)
+def test_names_that_differ_only_in_a_split_are_refused(names):
+    for name in names:
+        write(f"d/{name}", "lamp")
+    for files in ({"data_dir": "d"}, {"data_files": "d/*.txt"}):
+        message = refusal(sources, **files)
+        assert names[0] in message and names[1] in message and "look like splits" in message
+
+
+def test_titles_that_hold_a_splits_word_still_load():
+    names = ["blood-test.txt", "blood.txt", "how-to-train-a-dog.txt", "is-it-valid.txt"]
+    for name in names:
+        write(f"d/{name}", "lamp")
+    assert sources(data_dir="d") == (names, [])
+
+
+def test_what_a_glob_names_is_loaded_and_the_rest_is_reported():
+    for name in ("__init__.py", "train.py", "test_lamp.py", "guide.rst", "README.md", "_build/a.py", ".git/b.py"):
+        write(f"d/{name}", "lamp")
+    assert sources(data_files="d/**/*.py") == (["__init__.py", "test_lamp.py", "train.py"], ["d/_build/a.py"])
+    left_out = ["d/README.md", "d/__init__.py", "d/_build", "d/test_lamp.py", "d/train.py"]
+    assert sources(data_dir="d") == (["guide.rst"], left_out)

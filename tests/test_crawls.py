@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import random
 import zlib
 from collections import Counter, defaultdict
 from statistics import mean
@@ -161,3 +162,27 @@ def test_real_pages_keep_their_main_content_also_through_a_warc_file(real, bert)
         crawl.remove_columns("source").with_format("arrow")[:]
         == expected.remove_columns("source").with_format("arrow")[:]
     )
+
+
+def test_a_brotli_body_that_the_crawler_cut_short():
+    page = "".join(f"<p>lamp {n * n}</p>" for n in range(5000)).encode()
+    body = pa.compress(page, "brotli", asbytes=True)[:-500]
+    cut = response("http://a/", body, warc={"WARC-Truncated": "length"}, Content_Encoding="br")
+    found = texts(load(write("a.warc.gz", cut)))
+    assert found[:2] == ["lamp 0", "lamp 1"] and 3000 < len(found) < 5000
+    assert "cut or damaged" in refusal(load, write("b.warc.gz", response("http://a/", body, Content_Encoding="br")))
+
+
+def test_an_archive_inside_a_record_is_no_place_to_divide_the_file():
+    noise = random.Random(0)
+    inner = b"".join(response(f"http://inner/{n}", noise.randbytes(3000)) for n in range(100))
+    holder = gzip.decompress(response("http://a/b.warc.gz", inner, Content_Type="application/gzip"))
+    pages = [response(f"http://a/{n}", PAGE.encode()) for n in range(2)]
+    path = write("a.warc.gz", pages[0] + gzip.compress(holder, 0) + pages[1])
+    assert list(load(path, num_proc=2)["source"]) == ["http://a/0", "http://a/1"]
+
+
+@pytest.mark.parametrize("before", [b"", gzip.decompress(response("http://a/", PAGE.encode()))], ids=["first", "later"])
+def test_a_header_without_an_end(before):
+    path = write("a.warc.gz", gzip.compress(before + b"WARC/1.0\r\nWARC-Type: " + b"a" * 300_000_000, 1))
+    assert "header is longer than the limit of 1 MiB" in refusal(load, path)

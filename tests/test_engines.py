@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import AddedToken, normalizers
 
 import padloom
 from loading_scripts.fields.tokens import engines
@@ -112,3 +113,18 @@ def test_a_word_added_to_a_unigram_tokenizer_keeps_its_id():
     tokenizer.add_tokens(["foo_bar"])
     plain, spelled = Encoder(tokenizer).encode(pa.array(["a foo_bar b", "</s>"])).input_ids.to_pylist()
     assert plain == tokenizer("a foo_bar b").input_ids and tokenizer.eos_token_id not in spelled[:-1]
+
+
+@pytest.mark.parametrize("case", ["letters", "marks", "lstrip"])
+def test_what_the_faster_engine_gets_wrong_goes_to_tokenizers(case):
+    """Each text lies past the start of its record, where the sample of a call does not look."""
+    tokenizer, texts = padloom.load_tokenizer("distilbert/distilgpt2"), ["a\u088f's \ua7ce's", "\U0001f600's"]
+    if case == "marks":
+        tokenizer.backend_tokenizer.normalizer, texts = normalizers.NFC(), ["\u0c15\u0c4d\u0c3c", "e\u0301"]
+    elif case == "lstrip":
+        tokenizer.add_tokens([AddedToken("<x>", lstrip=True, rstrip=True, normalized=False), "   "])
+        texts = ["a   <x>   b"]
+    texts = [f"{'lamp ' * 50}{text}" for text in ["plain", *texts] * 600]
+    encoder = Encoder(tokenizer)
+    assert encoder.encode(pa.array(texts)).input_ids.to_pylist() == tokenizer(texts).input_ids
+    assert (encoder._engine.faster is None) == (case == "lstrip")

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pytest
@@ -90,3 +91,47 @@ def test_t5_trains_and_generates_on_real_dialogues(t5, real):
     assert [
         len(text.split()) > 1 for text in t5.batch_decode(output.predictions.clip(0), skip_special_tokens=True)
     ] == [True] * 4
+
+
+def pairs(rows, tokenizer):
+    return [
+        tuple(tokenizer.decode(row[key], skip_special_tokens=True) for key in ("input_ids", "labels")) for row in rows
+    ]
+
+
+def test_two_files_are_joined_line_by_line(gpt2):
+    write("d/train.source", "a\r\n\r\nb\r\nc"), write("d/train.target", "\ufeffA\n\n \nC\n")
+    write("d/val.source", "d\n"), write("d/val.target.gz", gzip.compress(b"D\n"))
+    found = three_ways("seq2seq", data_dir="d", tokenizer=gpt2)
+    assert [pairs(rows, gpt2) for rows in found.values()] == [[("a", "A"), ("c", "C")], [("d", "D")]]
+    for files in ("d/train.source", "d/train.*", ["d/train.target", "d/train.source"]):
+        rows = padloom.load_dataset("seq2seq", data_files=files, tokenizer=gpt2, split="train")
+        assert rows.to_list() == found["train"]
+        assert padloom.report(rows).splits["train"].losses == {"left out for having no target": 1}
+    assert padloom.report(padloom.load_dataset("seq2seq", data_dir="d", tokenizer=gpt2)).left_out_files == []
+    write("d/train.target", "A\n")
+    assert "has only 1 lines" in refusal(padloom.load_dataset, "seq2seq", data_dir="d", tokenizer=gpt2)
+    options = {"data_files": write("test.src", "e\n"), "tokenizer": gpt2}
+    assert "has no .tgt file beside it" in refusal(padloom.load_dataset, "seq2seq", **options)
+    assert padloom.load_dataset("seq2seq", target_key=None, **options)["train"].to_list() == [{"input_ids": [68]}]
+
+
+def test_real_files_of_two_languages(real, gpt2):
+    options = {"data_dir": real / "multi30k", "tokenizer": gpt2, "split": "validation"}
+    with pytest.raises(FileNotFoundError, match="languages="):
+        padloom.load_dataset("seq2seq", **options)
+    for languages in (["en", "de"], ["de", "en"]):
+        sides = (gzip.decompress((real / f"multi30k/val.{name}.gz").read_bytes()).decode() for name in languages)
+        expected = list(zip(*(text.removesuffix("\n").split("\n") for text in sides), strict=True))
+        assert pairs(padloom.load_dataset("seq2seq", languages=languages, **options), gpt2) == expected
+        assert len(expected) == 1014
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "kind"),
+    [("seq2seq", {}, "targets"), ("sentence", {"text_pair_key": "target", "label_key": None}, "second texts")],
+)
+def test_unknown_tokens_are_judged_for_each_column(name, options, kind):
+    path = write("a.jsonl", jsonl([{"text": "The lamp is lovely and bright. " * 5, "target": "灯很亮"}] * 10))
+    message = refusal(padloom.load_dataset, name, data_files=path, tokenizer="google-t5/t5-small", **options)
+    assert f"of the tokens of the {kind} in 'a.jsonl' are the unknown token" in message

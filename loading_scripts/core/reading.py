@@ -1,7 +1,7 @@
 """What a loading script defines, and the steps from its files to its rows. None of this depends on `datasets`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -28,7 +28,7 @@ class FileReading(ABC):
     5. `review` judges what they add up to.
     """
 
-    TITLED: ClassVar[Sequence[str]] = ()
+    TITLED: ClassVar[Container[str]] = ()
     """The extensions of files that are one record each, and whose name is only a title."""
     FOR_MORE_RECORDS: ClassVar[str] = ""
     """Advice for a hold-out that has too few records to share."""

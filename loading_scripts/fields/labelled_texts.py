@@ -5,27 +5,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from loading_scripts.fields.records import RecordBuilder
+from loading_scripts.fields.paired_files import PairedFiles
+from loading_scripts.files.class_folders import classes_of
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.discovery import SPLIT_WORDS, Finder
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import Reader, Records, open_reader
 from loading_scripts.files.readers.lines import TwoFileReader
-from loading_scripts.files.readers.whole_files import TextFileReader, folder_of
+from loading_scripts.files.readers.whole_files import TextFileReader
 
 BY_FOLDER = ' If each .txt file is one text, and its folder is its class, pass label_from="folder".'
 
 
-class LabelledTexts(RecordBuilder):
+class LabelledTexts(PairedFiles):
     """Adds a folder for each class, labels in a file of their own, and `text` for a text column that is not named."""
 
     @cached_property
     def finder(self) -> Finder:
         if not self.config.label_from:
-            return replace(super().finder, label_files={})
+            return replace(super().finder, label_files=self.partners)
         finder = replace(super().finder, suffixes=(".txt",), titled=(".txt",))
         root = finder.folder(self.data_dir)[1] if self.data_files is None and self.data_dir is not None else None
-        return replace(finder, ignores=partial(_has_no_class, root))
+        return replace(finder, ignores=partial(_lies_in, root))
+
+    @cached_property
+    def _classes(self) -> dict[DataFile, str]:
+        return {}
 
     @cached_property
     def given_files(self) -> dict[str, list[DataFile]]:
@@ -36,29 +41,24 @@ class LabelledTexts(RecordBuilder):
                 raise
             files = self.finder.below(*self.finder.folder(self.data_dir))
             raise FileNotFoundError(f"{error}{BY_FOLDER * _look_like_classes(files)}") from None
-        pairs = self._label_files
-        return {split: files + [pairs[file] for file in files if file in pairs] for split, files in found.items()}
-
-    @property
-    def _label_files(self) -> dict[DataFile, DataFile]:
-        return self.finder.label_files or {}
-
-    def shards(self, split: str) -> list[Shard]:
-        pairs, labels_only = self._label_files, set(self._label_files.values())
-        files = (file for file in self.files[split] if file not in labels_only)
-        return [Shard(file, split, partner=Shard(pairs[file]) if file in pairs else None) for file in files]
+        if not self.config.label_from:
+            return self.with_partners(found)
+        for files in found.values():
+            self._classes.update(classes_of(files, self.finder.roots))
+            self.finder.left_out += [file.name for file in files if file not in self._classes]
+        if not self._classes:
+            raise FileNotFoundError('No .txt file lies in the folder of a class. Check label_from="folder".')
+        return {split: own for split, files in found.items() if (own := [f for f in files if f in self._classes])}
 
     def key_contents(self) -> dict[str, object]:
-        folders = list(map(folder_of, self.all_files)) if self.config.label_from else None
-        pairs = [file in self._label_files for file in self.all_files]
-        return super().key_contents() | {"folders": folders, "pairs": pairs}
-
-    def divide(self, shard: Shard, step: int) -> list[Shard]:
-        return [shard] if shard.partner else super().divide(shard, step)
+        folders = [self._classes.get(file) for file in self.all_files] if self.config.label_from else None
+        return super().key_contents() | {"folders": folders}
 
     def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
-        if self.config.label_from or shard.partner:
-            return TwoFileReader(keys[0]) if shard.partner else TextFileReader(keys[0], strips_line_break=True)
+        if shard.partner:
+            return TwoFileReader(keys[0], "label")
+        if self.config.label_from:
+            return TextFileReader(keys[0], strips_line_break=True, classes=self._classes)
         may_be_text = self.config.text_key is None and keys[0] == "sentence"
         options = replace(self.config.reader_options, other_keys=["text"] if may_be_text else [])
         try:
@@ -68,12 +68,13 @@ class LabelledTexts(RecordBuilder):
         return _OrText(reader, keys[0]) if may_be_text else reader
 
 
-def _has_no_class(root: str | None, file: DataFile) -> bool:
-    return folder_of(file).lower() in SPLIT_WORDS or posixpath.dirname(file.path) == root
+def _lies_in(folder: str | None, file: DataFile) -> bool:
+    return posixpath.dirname(file.path) == folder
 
 
 def _look_like_classes(files: list[DataFile]) -> bool:
-    return len({folder_of(file) for file in files if file.suffix == ".txt"} - set(SPLIT_WORDS)) > 1
+    folders = {posixpath.basename(posixpath.dirname(file.path)) for file in files if file.suffix == ".txt"}
+    return len(folders - set(SPLIT_WORDS)) > 1
 
 
 @dataclass

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from datasets import Sequence, Value
 
 from loading_scripts.core.config import check_choice, option, whole_number
@@ -71,6 +72,8 @@ class TextField(Field):
         return features
 
     def prepared(self, records: Records) -> Records:
+        if self.pair_key:
+            records = _with_empty_for_null(records, self.keys(records.shard.split))
         if not (self.config.process_fn and self.config.split_ratios):
             return records
         return replace(records, columns={**records.columns, CLEANED: self._cleaned(self._first(records))})
@@ -106,6 +109,20 @@ class TextField(Field):
                 text = texts[index].as_py()
                 raise TypeError(f"process_fn must return a string, but gave {shown(result)} for {shown(text)}.")
         return pa.array(results, pa.string())
+
+
+def _with_empty_for_null(records: Records, keys: list[str]) -> Records:
+    """A table's empty cell becomes a null in Parquet. One text of a pair may be that, but not both."""
+    columns: list[Any] = [records.columns.get(key) for key in keys]
+    if records.unit != "row" or not all(isinstance(column, pa.Array) for column in columns):
+        return records
+    both = pc.and_(*map(pc.is_null, columns))
+    filled = {
+        key: pc.if_else(pc.and_not(pc.is_null(column), both), "", column.cast(pa.string()))
+        for key, column in zip(keys, columns, strict=True)
+        if column.null_count and column.type in (pa.string(), pa.large_string(), pa.null())
+    }
+    return replace(records, columns={**records.columns, **filled})
 
 
 def encoded(

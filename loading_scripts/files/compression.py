@@ -10,12 +10,14 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any
 
-import pyarrow as pa
+from backports import zstd
 
 from loading_scripts.files.errors import FormatError, listed, printable
 
+READ_SIZE = 1 << 16
 HIDDEN = re.compile(r"[._]|~\$")
 CLUTTER = re.compile(r"(readme|licen[sc]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.(md|py|ipynb)|.*~", re.IGNORECASE)
 """Names that are no data, in a folder or in an archive."""
@@ -37,11 +39,43 @@ def _only_member(raw: IO[bytes]) -> IO[bytes]:
         raise FormatError(f"the archive cannot be read ({printable(str(error))}). Unpack it.") from None
 
 
+class _Streams(io.RawIOBase):
+    """One compressed stream after another, with any zeros between them.
+
+    Python's own readers take an error at the start of a later stream for the end of the data.
+    """
+
+    def __init__(self, start: Callable[[], Any], raw: IO[bytes]) -> None:
+        self.start, self.raw, self.stream = start, raw, start()
+
+    def readinto(self, buffer: Any) -> int:
+        found = b""
+        while not found:
+            data = b""
+            if self.stream.eof:
+                data = self.stream.unused_data.lstrip(b"\0")
+                while not data and (block := self.raw.read(READ_SIZE)):
+                    data = block.lstrip(b"\0")
+                if not data:
+                    return 0
+                self.stream = self.start()
+            elif self.stream.needs_input and not (data := self.raw.read(READ_SIZE)):
+                raise EOFError("it ends within a stream")
+            found = self.stream.decompress(data, len(buffer))
+        buffer[: len(found)] = found
+        return len(found)
+
+
+def _zstd() -> zstd.ZstdDecompressor:
+    """Reddit's dumps need a window of 2 GiB. Memory is taken only as the data fills it."""
+    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31})
+
+
 OPENERS: dict[str, Callable[[Any], Any]] = {
     ".gz": lambda raw: gzip.GzipFile(fileobj=raw),
-    ".bz2": bz2.BZ2File,
-    ".xz": lzma.LZMAFile,
-    ".zst": lambda raw: pa.CompressedInputStream(raw, "zstd"),
+    ".bz2": partial(_Streams, bz2.BZ2Decompressor),
+    ".xz": partial(_Streams, lzma.LZMADecompressor),
+    ".zst": partial(_Streams, _zstd),
     ".zip": _only_member,
 }
 
@@ -60,7 +94,7 @@ def decompressed(raw: IO[bytes], compression: str, name: str) -> Iterator[IO[byt
             yield
         except FormatError as error:
             raise FormatError(f"{name}: {error}") from None
-        except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile) as error:
             if isinstance(error, OSError) and (error.errno or type(error) not in (OSError, gzip.BadGzipFile)):
                 raise  # The disk's, or the network's.
             raise FormatError(

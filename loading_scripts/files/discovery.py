@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,7 +37,7 @@ class Finder:
 
     suffixes: Sequence[str] | None = None
     """The extensions to take from a folder; `None` takes all."""
-    titled: Sequence[str] = ()
+    titled: Container[str] = ()
     """The extensions of files whose name is only a title. `test-drive` names no split, and `license` is no clutter."""
     encoding: str | None = None
     storage_options: Mapping[str, Any] = field(default_factory=dict)
@@ -45,7 +45,11 @@ class Finder:
     """Tells the files of a folder that are to be left out although their extension fits."""
     label_files: dict[DataFile, DataFile] | None = None
     """If it is not `None`, it collects each `*_text.txt` of a `data_dir` with the `*_labels.txt` beside it."""
+    reports_clutter: bool = False
+    """Whether a folder's READMEs, scripts and the like are among the files that were left out, as a glob's are."""
     left_out: list[str] = field(default_factory=list)
+    roots: dict[DataFile, str] = field(default_factory=dict)
+    """The folder that each file was found below, unless it was named by itself."""
     _named: set[DataFile] = field(default_factory=set)
     """The files that the user named one by one."""
 
@@ -94,7 +98,7 @@ class Finder:
             else:
                 root = posixpath.dirname(re.split(r"[*?[]", path)[0])
                 paths = (match for match in fs.glob(path) if fs.isfile(match) or _dangles(fs, match))
-                matches = self._visible(fs, root, [path] if _dangles(fs, path) else paths)
+                matches = self._visible(fs, root, [path] if _dangles(fs, path) else paths, glob=path)
             if not one_split:
                 refuse_mixed_splits({file.name: posixpath.relpath(file.path, root) for file in matches}, self.titled)
             if not matches:
@@ -140,7 +144,7 @@ class Finder:
 
     def below(self, fs: AbstractFileSystem, root: str) -> list[DataFile]:
         """The data files at any depth below a folder."""
-        files = self._visible(fs, root, _walk(fs, root))
+        files = self._visible(fs, root, _walk(fs, root, self.left_out if self.reports_clutter else []))
         unknown = {f.name for f in files if self.suffixes is not None and f.suffix not in self.suffixes}
         unknown |= {file.name for file in files if self.ignores and self.ignores(file)}
         self.left_out += sorted(unknown)
@@ -176,14 +180,19 @@ class Finder:
     def file(self, fs: AbstractFileSystem, path: str) -> DataFile:
         return DataFile(fs, path, _display(fs, path), self.encoding)
 
-    def _visible(self, fs: AbstractFileSystem, root: str, paths: Iterable[str]) -> list[DataFile]:
-        titled = set(self.titled).intersection(self.suffixes or ())
-        files = [
-            file
-            for file in (self.file(fs, path) for path in sorted(paths, key=_numeric_order))
-            if not any(HIDDEN.match(part) for part in posixpath.relpath(file.path, root).split("/"))
-            and (file.suffix in titled or not CLUTTER.fullmatch(posixpath.basename(file.path)))
-        ]
+    def _visible(self, fs: AbstractFileSystem, root: str, paths: Iterable[str], glob: str = "") -> list[DataFile]:
+        """A glob that names an extension, as `*.py` does, means the documents that have it, whatever their names."""
+        files = []
+        for file in (self.file(fs, path) for path in sorted(paths, key=_numeric_order)):
+            *folders, name = parts = posixpath.relpath(file.path, root).split("/")
+            is_named = bool(file.suffix) and glob.lower().endswith(file.suffix + file.compression)
+            is_document = file.suffix in self.titled and (is_named or file.suffix in (self.suffixes or ()))
+            is_hidden = any(map(HIDDEN.match, folders)) or (HIDDEN.match(name) and not (is_document and name[0] == "_"))
+            if not is_hidden and (is_document or not CLUTTER.fullmatch(name)):
+                files.append(file)
+                self.roots[file] = root
+            elif (glob or self.reports_clutter) and not any(part.startswith((".", "~$")) for part in parts):
+                self.left_out.append(file.name)
         for file in files:
             if _dangles(fs, file.path) and (self.suffixes is None or file.suffix in ("", *self.suffixes)):
                 target = printable(os.readlink(file.path))
@@ -196,7 +205,7 @@ class Finder:
         stem = _stem(root, file)
         if file.suffix in self.titled and not stem.endswith("/"):
             return []
-        words = [stem[:-1]] if stem.endswith("/") else re.findall(r"[^\W\d_]+", stem)
+        words = [stem[:-1]] if stem.endswith("/") else name_words(stem)
         return sorted({SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS})
 
     def _choose(self, split: str, root: str, files: list[DataFile]) -> list[DataFile]:
@@ -219,6 +228,10 @@ class Finder:
         return files
 
 
+def name_words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", name.lower())
+
+
 def _originals(files: list[DataFile]) -> list[DataFile]:
     """The files without any compressed twin, and without `COPIES` if there are others."""
     paths = {file.path for file in files}
@@ -230,8 +243,8 @@ def _dangles(fs: AbstractFileSystem, path: str) -> bool:
     return isinstance(fs, LocalFileSystem) and os.path.islink(path) and not os.path.exists(path)
 
 
-def _walk(fs: AbstractFileSystem, root: str, above: tuple[str, ...] = ()) -> Iterable[str]:
-    """Every file below `root`, through links too, without entering hidden folders. `above` led here."""
+def _walk(fs: AbstractFileSystem, root: str, passed: list[str], above: tuple[str, ...] = ()) -> Iterable[str]:
+    """Every file below `root`, through links too. `above` led here, and `passed` gets the names that begin with `_`."""
     if isinstance(fs, LocalFileSystem):
         here = os.path.join(os.path.realpath(root), "")
         if above and here == above[-1]:
@@ -244,10 +257,13 @@ def _walk(fs: AbstractFileSystem, root: str, above: tuple[str, ...] = ()) -> Ite
         above = (*above, here)
     for entry in fs.ls(root, detail=True):
         path = entry["name"].rstrip("/")
-        if path == root.rstrip("/") or HIDDEN.match(posixpath.basename(path)):
+        if path == root.rstrip("/"):
+            continue
+        if HIDDEN.match(name := posixpath.basename(path)):
+            passed += [_display(fs, path)] if name.startswith("_") else []
             continue
         if entry["type"] == "directory" or (entry["type"] != "file" and fs.isdir(path)):
-            yield from _walk(fs, path, above)
+            yield from _walk(fs, path, passed, above)
         else:
             yield path
 
@@ -269,12 +285,12 @@ def _stem(root: str, file: DataFile) -> str:
     return first + slash if slash else split_compression(first)[0].removesuffix(file.suffix)
 
 
-def refuse_mixed_splits(paths: Mapping[str, str], titled: Sequence[str]) -> None:
+def refuse_mixed_splits(paths: Mapping[str, str], titled: Container[str]) -> None:
     """Keep test files from slipping into train. `paths` has each file's way from the folder or glob, by its name."""
     examples: dict[str, str] = {}
     for name, path in paths.items():
         *folders, base = path.lower().split("/")
-        words = [] if split_compression(base)[0].endswith(tuple(titled)) else re.findall(r"[^\W\d_]+", base)
+        words = [] if posixpath.splitext(split_compression(base)[0])[1] in titled else name_words(base)
         in_folders = [SPLIT_WORDS[folder] for folder in folders if folder in SPLIT_WORDS]
         examples |= dict.fromkeys(in_folders[:1] or [SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS], name)
     if len(set(examples.values())) > 1:

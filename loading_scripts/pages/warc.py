@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import IO, Any
 
 import pyarrow as pa
@@ -12,15 +13,14 @@ from warcio.archiveiterator import WARCIterator
 from warcio.bufferedreaders import ChunkedDataReader
 from warcio.exceptions import ArchiveLoadFailed
 
-from loading_scripts.files.compression import decompressed
+from loading_scripts.files.compression import READ_SIZE, decompressed
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard, Window
 from loading_scripts.files.errors import FormatError, shown
-from loading_scripts.files.limits import LARGEST_RECORD
+from loading_scripts.files.limits import LARGEST_HEADER, LARGEST_RECORD
 from loading_scripts.files.readers.records import Reader, Records, Signs
 from loading_scripts.pages.decoding import BadPage
 
 CONTENT_TYPE = "\0content type"
-MEMBER = re.compile(rb"\x1f\x8b\x08")
 CODECS = ("gzip", "x-gzip", "deflate", "br", "zstd")
 
 
@@ -48,22 +48,24 @@ class WarcReader(Reader):
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
         """A crawler compresses each record by itself, so a reader can start at any gzip member."""
-        starts: list[int] = []
-        with file.raw() as raw:
-            at, size = step, file.size
-            while at < size:
-                raw.seek(at)
-                data = raw.read(BLOCK_SIZE // 4)
-                found = next((m.start() for m in MEMBER.finditer(data) if _begins_record(data[m.start() :])), None)
-                starts += [] if found is None else [at + found]
-                at += len(data) if found is None else found + step
-        return starts
+        starts = [0]
+        with file.raw() as raw, suppress(zlib.error):  # The reader says where the damage is.
+            for start in _record_starts(raw):
+                starts += [start] if start >= starts[-1] + step else []
+        return starts[1:]
 
 
-def _begins_record(data: bytes) -> bool:
-    with suppress(zlib.error):
-        return zlib.decompressobj(31).decompress(data, 7) == b"WARC/1."
-    return False
+def _record_starts(raw: IO[bytes]) -> Iterator[int]:
+    """Each member is inflated to find its end, as a record may hold an archive whose members look like the file's."""
+    data, read = raw.read(READ_SIZE), 0
+    while data:
+        inflating, start, opening = zlib.decompressobj(31), read, b""
+        while not inflating.eof and (data := data or raw.read(READ_SIZE)):
+            opening = (opening + inflating.decompress(data, BLOCK_SIZE)[:7])[:7]
+            rest = inflating.unused_data if inflating.eof else inflating.unconsumed_tail
+            data, read = rest, read + len(data) - len(rest)
+        yield from [start] if opening == b"WARC/1." else []
+        data = data or raw.read(READ_SIZE)
 
 
 @contextmanager
@@ -79,14 +81,33 @@ def _opened(shard: Shard) -> Iterator[IO[bytes]]:
             yield stream
 
 
+@dataclass
+class _Bounded:
+    """Stops warcio in a header that has no end. It would take minutes to collect the line."""
+
+    stream: IO[bytes]
+    file: DataFile
+    room: int = 2 * LARGEST_HEADER
+
+    def read(self, size: int) -> bytes:
+        self.room -= len(data := self.stream.read(size))
+        if self.room < 0:
+            raise FormatError(
+                f"{self.file.name}: a record's header is longer than the limit of {LARGEST_HEADER >> 20} MiB. "
+                "Remove the record, or copy the file again."
+            )
+        return data
+
+
 def _records(stream: IO[bytes], file: DataFile) -> Iterator[Any]:
     """warcio would take the end of a cut file for the end of its last record."""
     try:
-        records = WARCIterator(stream)
+        records = WARCIterator(bounded := _Bounded(stream, file))
         for record in records:
-            whole = record.raw_stream
+            whole, bounded.room = record.raw_stream, (record.length or 0) + 2 * LARGEST_HEADER
             yield record
             records.read_to_end()
+            bounded.room = 2 * LARGEST_HEADER
             if getattr(whole, "limit", 1) or records.err_count:
                 url = shown(record.rec_headers.get_header("WARC-Target-URI"), 200)
                 raise FormatError(
@@ -119,8 +140,7 @@ def _body(record: Any, is_cut: bool) -> bytes | BadPage:
         return data
     try:
         if coding in ("br", "zstd"):
-            stream = pa.CompressedInputStream(pa.BufferReader(data), coding.replace("br", "brotli"))
-            return stream.read(LARGEST_RECORD + 1)
+            return _unpacked(data, coding.replace("br", "brotli"), is_cut)
         has_header = data[:2] == b"\x1f\x8b" or (data[0] & 15 == 8 and int.from_bytes(data[:2]) % 31 == 0)
         page = (inflating := zlib.decompressobj(47 if has_header else -15)).decompress(data, LARGEST_RECORD + 1)
         if inflating.eof or is_cut or len(page) > LARGEST_RECORD:
@@ -128,6 +148,15 @@ def _body(record: Any, is_cut: bool) -> bytes | BadPage:
     except (OSError, zlib.error):
         pass
     return BadPage(f"its {coding} body is cut or damaged.")
+
+
+def _unpacked(data: bytes, codec: str, is_cut: bool) -> bytes:
+    """A read that fails gives nothing, so a body that is known to be cut is read in small steps."""
+    stream, page = pa.CompressedInputStream(pa.BufferReader(data), codec), bytearray()
+    with suppress(*[OSError] * is_cut):
+        while len(page) <= LARGEST_RECORD and (part := stream.read(16 if is_cut else BLOCK_SIZE)):
+            page += part
+    return bytes(page)
 
 
 def _block(shard: Shard, pages: list[tuple[str, bytes | BadPage, str]], others: Counter[str]) -> Records:

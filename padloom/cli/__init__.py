@@ -11,7 +11,7 @@ import typer
 import padloom
 from loading_scripts.files.errors import printable
 from padloom.cli import cache
-from padloom.cli.flags import Pairs, Source, parse_pairs, per_format
+from padloom.cli.flags import EachFlagOnce, Pairs, Source, parse_pairs, per_format
 from padloom.formats.registry import format_named, format_names
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -23,7 +23,7 @@ def main() -> None:
     """Raw files into Hugging Face Trainer, fast and never silently wrong."""
 
 
-@app.command()
+@app.command(cls=EachFlagOnce)
 def demo(
     format_name: Annotated[str | None, typer.Option("--format", help="By default, each format in turn.")] = None,
     data: Annotated[str | None, typer.Option(help="Your own file, glob or folder, in place of the sample.")] = None,
@@ -110,7 +110,7 @@ for _command in (inspect, build):
     )
 
 
-@app.command()
+@app.command(cls=EachFlagOnce)
 def publish(
     folder: Annotated[str, typer.Argument(help="What padloom build wrote.")],
     repo_id: Annotated[str, typer.Argument(help="Such as team/reviews.")],

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from loading_scripts.files.errors import printable
+from padloom.cli.flags import EachFlagOnce
 
 app = typer.Typer()
 CacheDir = Annotated[str | None, typer.Option(help="By default, the cache folder of `datasets`.")]
@@ -23,7 +24,7 @@ def cache(context: typer.Context, cache_dir: CacheDir = None) -> None:
         typer.echo(printable(f"{len(builds):,} builds, {_size(sum(build.size for build in builds))} in {root}"))
 
 
-@app.command()
+@app.command(cls=EachFlagOnce)
 def prune(
     context: typer.Context,
     days: Annotated[float, typer.Option(min=0, help="Remove the builds that were not used for so long.")] = 30,

@@ -4,12 +4,13 @@ import inspect
 import json
 import types
 import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from padloom.formats.format import Format
 from padloom.formats.registry import find_format, format_names
@@ -29,6 +30,18 @@ class Source:
     """For `padloom.load_dataset`."""
 
 
+class EachFlagOnce(TyperCommand):
+    """Left alone, a flag that is given twice would keep its last value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = [flag for flag in self.make_parser(ctx).parse_args(list(args))[2] if flag.param_type_name == "option"]
+        names = Counter(str(flag.name).removeprefix("no_") for flag in given if not flag.multiple)
+        names.update({flag.name for flag in given if flag.multiple})
+        for name in (name for name, count in names.items() if count > 1):
+            ctx.fail(f"--{name.replace('_', '-')} is given more than once. Keep the one that you mean.")
+        return super().parse_args(ctx, args)
+
+
 def per_format(command: Callable[..., None]) -> type[TyperGroup]:
     """A group whose subcommands call `command(source, ...)`. The formats are imported only once it is used."""
 
@@ -45,10 +58,12 @@ def per_format(command: Callable[..., None]) -> type[TyperGroup]:
 
 def parse_pairs(texts: list[str] | None) -> dict[str, Any]:
     """A value is JSON, such as `128` or `["a", "b"]`, or else plain text."""
-    options = {}
+    options: dict[str, Any] = {}
     for name, equals, value in (text.partition("=") for text in texts or ()):
         if not equals:
             raise typer.BadParameter("write it as NAME=VALUE.", param_hint="--option")
+        if name in options:
+            raise typer.BadParameter(f"{name!r} is given more than once.", param_hint="--option")
         try:
             options[name] = json.loads(value)
         except ValueError:
@@ -78,7 +93,7 @@ def _subcommand(path: str, format: Format | None, command: Callable[..., None]) 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
-    app.command(path, help=inspect.getdoc(builder) if builder else "A local loading script.")(run)
+    app.command(path, cls=EachFlagOnce, help=inspect.getdoc(builder) if builder else "A local loading script.")(run)
     return typer.main.get_command(app)
 
 
@@ -120,7 +135,7 @@ def _files(
     if None in by_split and len(by_split) > 1:
         raise typer.BadParameter("name the split of every file, or of none.", param_hint="--data-files")
     try:  # The shell has made a list of any glob.
-        titled: Sequence[str] = format.part("builder").TITLED if format else ()
+        titled = format.part("builder").TITLED if format else ()
         refuse_mixed_splits({path: "/".join(path.split("/")[-2:]) for path in by_split.get(None, ())}, titled)
     except ValueError:
         message = "these files look like different splits. Name the split of each, as in train=FILE."

@@ -3,9 +3,11 @@
 import json
 import logging
 import threading
+import unicodedata
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -97,9 +99,13 @@ class Engine:
         state, model_state = parted_state(self.backend)
         state["added_tokens"] = [token for token in state["added_tokens"] if not token["special"]]
         model, splitter = self.backend.model, state["pre_tokenizer"] or {}
-        if isinstance(model, WordPiece) or (isinstance(model, BPE) and not model.dropout):
-            load = _nanotoken if isinstance(model, WordPiece) else _gigatoken
-            return load(f'{json.dumps(state)[:-1]},"model":{model_state}}}')
+        whole = f'{json.dumps(state)[:-1]},"model":{model_state}}}'
+        if isinstance(model, WordPiece):
+            return _nanotoken(whole)
+        if isinstance(model, BPE) and not model.dropout:
+            # gigatoken treats the text around such tokens in a way of its own.
+            is_fussy = any(t["lstrip"] or t["rstrip"] or t["single_word"] for t in state["added_tokens"])
+            return None if is_fussy else partial(_with_old_characters, _gigatoken(whole), self.exact)
         splits_first = splitter.get("pretokenizers", [splitter])[0].get("type") == "WhitespaceSplit"
         has_phrases = any(" " in token["content"] for token in state["added_tokens"])
         return ByWord(self.exact) if splits_first and not has_phrases else None
@@ -153,6 +159,34 @@ def _gigatoken(state: str) -> Encode:
         return np.asarray(found.content.data).view(np.int32), np.diff(np.asarray(found.offsets.data, np.int64))
 
     return encode
+
+
+def _with_old_characters(faster: Encode, exact: Encode, texts: pa.StringArray) -> Flat:
+    """The engines' Unicode tables are of different ages, so a text with a newer character goes to `exact`."""
+    if pc.all(pc.string_is_ascii(texts)).as_py():
+        return faster(texts)
+    if not (is_new := pc.match_substring_regex(texts, _new_characters())).true_count:
+        return faster(texts)
+    (ids, lengths), (own, own_lengths) = faster(pc.if_else(is_new, "", texts)), exact(texts.filter(is_new))
+    rows = np.flatnonzero(is_new)
+    ids, lengths[rows] = np.insert(ids, starts(lengths)[rows].repeat(own_lengths), own), own_lengths
+    return ids, lengths
+
+
+@cache
+def _new_characters() -> str:
+    """A pattern for all that Unicode 3.2 lacked, apart from plain symbols such as emoji."""
+
+    def is_new(char: str) -> bool:
+        is_plain_symbol = unicodedata.category(char)[0] == "S" and not unicodedata.decomposition(char)
+        return unicodedata.ucd_3_2_0.category(char) == "Cn" and not is_plain_symbol
+
+    # U+FDD0 to U+FDEF will never be characters, and stand for the special tokens of a chat.
+    points = np.array([*range(0x80, 0xFDD0), *range(0xFDF0, 0x10000), *range(0x1F000, 0x1FC00)])
+    old = points[[not is_new(chr(point)) for point in points.tolist()]]
+    spans = np.split(old, np.flatnonzero(np.diff(old) > 1) + 1)
+    ranges = "".join(rf"\x{{{span[0]:x}}}-\x{{{span[-1]:x}}}" for span in spans)
+    return rf"[^\x00-\x7f\x{{fdd0}}-\x{{fdef}}{ranges}]"
 
 
 class ByWord:

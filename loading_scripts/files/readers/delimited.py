@@ -1,7 +1,6 @@
 """CSV and TSV files. Every cell stays the string that was written."""
 
 import csv
-import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,9 +17,7 @@ from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, matches, twice
 from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_table
-from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
-
-UNNAMED = re.compile(r"\s*|Unnamed: \d+")
+from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE, named_width
 
 
 @dataclass
@@ -36,7 +33,7 @@ class DelimitedReader(Reader):
             if len(places) > 1:
                 raise twice(Place(Shard(shard.file), dialect.preamble), key)
         wanted = {key: places[0] for key, places in found.items()}
-        named = 1 + max([*wanted.values(), *(at for at, name in enumerate(names) if not UNNAMED.fullmatch(name)), 0])
+        named = named_width(names, wanted.values())
         spare = range(named, len(names)) if self.options.extra_cells != "ignore" else ()
         may_be_header = not dialect.has_header and not shard.start
         with line_blocks(shard, len(wanted)) as blocks:

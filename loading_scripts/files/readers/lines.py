@@ -78,26 +78,30 @@ class FastTextReader(ByLine):
 
 @dataclass
 class TwoFileReader(Reader):
-    """Line n of a file is a text, and line n of the shard's partner is its label."""
+    """Line n of a file is a text, and line n of the shard's partner is its label or its translation."""
 
     text_key: str
+    partner_key: str
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         rows = self._rows(shard)
         while block := list(islice(rows, LINES_PER_BLOCK)):
-            numbers, texts, labels = map(list, zip(*block, strict=True))
-            yield Records(shard, numbers, {self.text_key: texts, "label": labels}, [self.text_key, "label"])
+            numbers, texts, others = map(list, zip(*block, strict=True))
+            columns = {self.text_key: texts, self.partner_key: others}
+            yield Records(shard, numbers, columns, list(columns))
 
     def _rows(self, shard: Shard) -> Iterator[tuple[int, str, str]]:
         assert shard.partner
         sides = (chain.from_iterable(block for _, block in side.lines()) for side in (shard, shard.partner))
+        in_both = 0
         for number, (text, label) in enumerate(zip_longest(*sides), 1):
+            in_both += text is not None and label is not None
             if not (text or "").strip() and not (label or "").strip():
                 continue
             if text is None or label is None:
                 longer, shorter = (shard, shard.partner) if label is None else (shard.partner, shard)
                 raise FormatError(
-                    f"{Place(longer, number)}: {shorter.file.name} has only {number - 1:,} lines, so texts and labels "
-                    "don't match. Each text must stand on one line, and its label on the same line of the other file."
+                    f"{Place(longer, number)}: {shorter.file.name} has only {in_both:,} lines, so the two files "
+                    "don't match. Each record must stand on one line, and on the same one in both."
                 )
             yield number, text.removesuffix("\n"), label.removesuffix("\n")

@@ -18,6 +18,7 @@ from loading_scripts.files.readers.regular_csv import has_whole_rows
 HEADER_WITHIN = 50
 """The header must be among this many lines that are not blank."""
 EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]*', re.IGNORECASE)
+UNNAMED = re.compile(r"\s*|Unnamed: \d+")
 BACKSLASH_ADVICE = 'If quotes are escaped with a backslash, as Spark writes them, pass quoting="backslash".'
 
 Head = list[tuple[int, str]]
@@ -72,6 +73,11 @@ def is_header(names: list[str], above: Iterable[list[str]], keys: Sequence[str])
     if not matches(keys[0], names):
         return False
     return all(_filled(row) < _filled(names) for row in above) or sum(bool(matches(key, names)) for key in keys) > 1
+
+
+def named_width(names: Sequence[str], wanted: Iterable[int]) -> int:
+    """How many columns there are up to the last that has a name, or is wanted."""
+    return 1 + max([*wanted, *(at for at, name in enumerate(names) if not UNNAMED.fullmatch(name)), 0])
 
 
 def no_header(place: object, first: list[str], key: str, options: ReaderOptions) -> FormatError:

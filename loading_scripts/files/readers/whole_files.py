@@ -1,8 +1,7 @@
 """Text files as documents: each whole file, each paragraph or each line."""
 
-import posixpath
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError
@@ -12,18 +11,15 @@ from loading_scripts.files.readers.records import Piece, Reader, Records
 MOST_FILES = 1024
 
 
-def folder_of(file: DataFile) -> str:
-    return posixpath.basename(posixpath.dirname(file.path))
-
-
 @dataclass
 class TextFileReader(Reader):
-    """A file's text, and the name of its folder as `label`. Small files share a block."""
+    """A file's text, and any class that it has as `label`. Small files share a block."""
 
     text_key: str
     in_pieces: bool = False
     """A long file comes in pieces, and so has no limit."""
     strips_line_break: bool = False
+    classes: Mapping[DataFile, str] = field(default_factory=dict)
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         return self.read_all([shard], keys)
@@ -56,7 +52,7 @@ class TextFileReader(Reader):
 
     def _records(self, texts: list[tuple[Shard, str]]) -> Records:
         files = [shard.file for shard, _ in texts]
-        columns = {self.text_key: [text for _, text in texts], "label": list(map(folder_of, files))}
+        columns = {self.text_key: [text for _, text in texts], "label": list(map(self.classes.get, files))}
         return Records(texts[0][0], range(len(files)), columns, [self.text_key], files=files)
 
 

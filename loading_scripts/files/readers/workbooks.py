@@ -1,12 +1,14 @@
 """Excel workbooks. Each cell becomes the text that it would be in a CSV file."""
 
 import datetime
-import re
 import zipfile
-from collections.abc import Iterator, Sequence
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
-from typing import IO, Any
+from typing import Any
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -15,11 +17,12 @@ from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, listed, printable, shown
 from loading_scripts.files.limits import LARGEST_WORKBOOK, MOST_CELLS
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, folded, matches, twice
-from loading_scripts.files.readers.sniffing import HEADER_WITHIN, is_header, no_header
+from loading_scripts.files.readers.sheet_xml import BadCell, SheetNotes, cell_count, notes_on, sheet_paths
+from loading_scripts.files.readers.sniffing import HEADER_WITHIN, is_header, named_width, no_header
 
 ROWS_PER_BLOCK = 4096
-DIMENSION = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]+)(\d+)"')
-Row = tuple[int, list[str]]
+Row = tuple[int, list[Any]]
+"""Its number, and its cells: texts, a `BadCell`, or `None` for `#N/A`."""
 
 
 @dataclass
@@ -35,18 +38,44 @@ class WorkbookReader(Reader):
         found = {key: places for key in keys if (places := matches(key, names))}
         for key in (key for key, places in found.items() if len(places) > 1):
             raise twice(Place(shard, head[skipped - 1][0], "row"), key)
-        block, may_be_header = head[skipped:], not skipped
+        wanted = {key: places[0] for key, places in found.items()}
+        named, block, may_be_header = named_width(names, wanted.values()), head[skipped:], not skipped
         while block := block + list(islice(rows, ROWS_PER_BLOCK)):
             for number, cells in block:
-                if cells == names:
-                    raise FormatError(f"{Place(shard, number, 'row')}: the header appears again. Remove this row.")
-            columns = {key: [cells[places[0]] for _, cells in block] for key, places in found.items()}
+                self._check(Place(shard, number, "row"), cells, names, wanted, named)
+            columns = {key: [cells[at] for _, cells in block] for key, at in wanted.items()}
             signs = Signs(may_be_header, last_values=block[-1][1])
             yield Records(shard, [number for number, _ in block], columns, names, "row", signs=signs)
             block, may_be_header = [], False
 
+    def _check(self, place: Place, cells: list[Any], names: list[str], wanted: dict[str, int], named: int) -> None:
+        """With `extra_cells="join"`, the cells are changed."""
+        if cells == names:
+            raise FormatError(f"{place}: the header appears again. Remove this row.")
+        if any(cells[named:]) and self.options.extra_cells != "ignore":
+            self._join_extra_cells(place, cells, names, named)
+        for cell in (cells[at] for at in wanted.values() if type(cells[at]) is BadCell):
+            raise FormatError(
+                f"{place}: the cell {cell.name} {cell.cause}. Write its text, after an apostrophe if it begins with "
+                "=, + or -. To store the values of formulas, save the workbook in a spreadsheet program."
+            )
+
+    def _join_extra_cells(self, place: Place, cells: list[Any], names: list[str], named: int) -> None:
+        if not (filled := [at for at in range(named, len(cells)) if str(cells[at] or "").strip()]):
+            return
+        if self.options.extra_cells == "error":
+            raise FormatError(
+                f"{place}: {shown(cells[filled[0]])} stands in a column that has no name. Name the column, or pass "
+                'extra_cells="join" to give such cells back to the text or extra_cells="ignore" to leave them out.'
+            )
+        at = next((found[0] for key in self.options.main_keys(self.keys) if (found := matches(key, names))), named - 1)
+        end = at + filled[-1] + 2 - named
+        cells[at:end] = [(self.options.delim or ",").join(map(str, cells[at:end]))]
+        cells += [""] * (len(names) - len(cells))
+
     def _header(self, shard: Shard, head: list[Row]) -> tuple[list[str], int]:
         """The names of the columns, and how many of the first rows are no records."""
+        head = [(number, [cell if type(cell) is str else "" for cell in cells]) for number, cells in head]
         place, first = Place(shard, head[0][0], "row"), head[0][1]
         if names := list(self.options.column_names or ()):
             if len(names) != len(first):
@@ -62,18 +91,20 @@ class WorkbookReader(Reader):
         name = shard.file.name
         with shard.file.open(seekable=True) as stream:
             try:
-                _check_size(stream, name)
+                paths = sheet_paths(archive := zipfile.ZipFile(stream))
+                _check_size(archive, paths.values(), name)
+                stream.seek(0)
                 sheet = self._sheet(CalamineWorkbook.from_filelike(stream), name)
-            except (zipfile.BadZipFile, CalamineError) as error:
+                notes = notes_on(archive, paths[sheet.name])
+            except FormatError:
+                raise
+            except (zipfile.BadZipFile, zlib.error, CalamineError, ParseError, KeyError, ValueError) as error:
                 if not (start := shard.file.start()).startswith(b"PK"):
                     refuse_binary(name, start)
                 raise FormatError(
                     f"{name}: this is no whole workbook ({printable(str(error))}). Save it again."
                 ) from None
-        for number, row in enumerate(sheet.iter_rows() if sheet.start else (), 1):
-            cells = [cell if type(cell) is str else _as_text(cell) for cell in row]
-            if any(map(str.strip, cells)):
-                yield number, cells
+        yield from _filled_rows(sheet, notes) if sheet.start else ()
 
     def _sheet(self, workbook: CalamineWorkbook, name: str) -> Any:
         if (wanted := self.options.sheet) is not None:
@@ -89,21 +120,35 @@ class WorkbookReader(Reader):
         return filled[0]
 
 
-def _check_size(stream: IO[bytes], name: str) -> None:
+def _filled_rows(sheet: Any, notes: SheetNotes) -> Iterator[Row]:
+    """A cell that is merged over several rows gives its text to each."""
+    special, merged, left = defaultdict[int, dict[int, Any]](dict), defaultdict[int, list[Any]](list), sheet.start[1]
+    for (number, column), cell in notes.cells.items():
+        special[number][column - left] = cell
+    for (number, column), last in notes.merged:
+        merged[number].append((column - left, last))
+    spanning: dict[int, tuple[int, Any]] = {}
+    rows = sheet.iter_rows()
+    for number in range(1, max([sheet.end[0] + 1, *special]) + 1):
+        cells: list[Any] = [cell if type(cell) is str else _as_text(cell) for cell in next(rows, [""] * sheet.width)]
+        if number in special:
+            cells = [special[number].get(at, cell) for at, cell in enumerate(cells)]
+        if not any(cell.strip() if type(cell) is str else cell for cell in cells):
+            continue
+        for at, (last, cell) in spanning.items():
+            cells[at] = cell if number <= last else cells[at]
+        spanning |= {at: (last, cells[at]) for at, last in merged.get(number, ()) if 0 <= at < len(cells)}
+        yield number, cells
+
+
+def _check_size(archive: zipfile.ZipFile, sheets: Iterable[str], name: str) -> None:
     """A sheet is read whole, with room for each cell up to its last."""
-    with zipfile.ZipFile(stream) as archive:
-        parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
-        cells = 0
-        for part in (part for part in parts if "worksheets/" in part.filename):
-            with archive.open(part) as file:
-                if match := DIMENSION.search(file.read(4096)):
-                    cells += int(match[2]) * sum((letter - 64) * 26**at for at, letter in enumerate(match[1][::-1]))
-    if cells > MOST_CELLS or sum(part.file_size for part in parts) > LARGEST_WORKBOOK:
+    size = sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml"))
+    if size > LARGEST_WORKBOOK or sum(cell_count(archive, path, MOST_CELLS // 10) for path in sheets) > MOST_CELLS:
         raise FormatError(
             f"{name}: the workbook is larger than the limit of {MOST_CELLS:,} cells or {LARGEST_WORKBOOK >> 20:,} MiB "
             "unpacked. Delete any stray cell far from the table, or save the sheet as CSV."
         )
-    stream.seek(0)
 
 
 def _as_text(cell: object) -> str:
