@@ -3,16 +3,18 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from collators.private_api import is_under_autocast, uses_flash
-from collators.undisturbed import model_kept, random_state_kept
+from collators.precision import ROUGH, float32_tolerance, in_float32, is_halved
+from collators.private_api import uses_flash
+from collators.undisturbed import model_kept, plain_weights, random_state_kept
 from loading_scripts.core.arrays import runs
 
+T = TypeVar("T")
 TRIAL_ROWS = ((5, 7, 4), (9, 7))
 """The lengths of the examples in each row of the trial."""
 
@@ -20,8 +22,8 @@ Run = Callable[[Tensor, Tensor], Tensor]
 """From ids and their positions, both (rows, width), to a model's states or logits for each token."""
 
 
-class Untraceable(Exception):
-    pass
+class Unproved(Exception):
+    """Says why a model must run as it is."""
 
 
 def flash_bounds(positions: np.ndarray) -> dict[str, Any]:
@@ -41,48 +43,82 @@ def causal_fault(
         others = {k: torch.from_numpy(v).to(ids.device) if isinstance(v, np.ndarray) else v for k, v in others.items()}
         return model(input_ids=ids, position_ids=positions, labels=ids, **others)["logits"]
 
-    return packing_fault(model, run, run, rows)
+    try:
+        return on_trial(model, lambda tolerance: packing_fault(model, run, tolerance, rows))
+    except Exception as error:
+        return failure(error)
 
 
-def packing_fault(model: nn.Module, packed: Run, alone: Run, rows: Sequence[Sequence[int]] = TRIAL_ROWS) -> str | None:
-    """Why packed rows are not safe with this model, or `None` if they are.
+def failure(error: Exception) -> str:
+    """Why a trial on packed rows proved nothing."""
+    if isinstance(error, Unproved):
+        return str(error)
+    return f"a trial on packed rows failed with {type(error).__name__}: {error}"
+
+
+def packing_fault(
+    model: nn.Module, run: Run, tolerance: float, rows: Sequence[Sequence[int]] = TRIAL_ROWS
+) -> str | None:
+    """Why packed rows are not safe with this model, or `None` if they are. Call it `on_trial`.
 
     1. One example's output must have a gradient of exactly 0 at the embeddings of all others. Unlike a
        comparison of outputs, this finds a faint leak in any precision.
-    2. Each example's output must be what it is alone, which shows that its positions start afresh.
+    2. It must have one at a token of its own whose output is left out. Or else nothing could leak, and 1 is no proof.
+    3. Each example's output must be what it is alone, which shows that its positions start afresh.
     """
     lengths = np.concatenate(rows)
-    try:
-        with on_trial(model):
-            ids = trial_ids(model, len(rows), sum(rows[0]))
-            positions = torch.from_numpy(runs(np.zeros_like(lengths), lengths)).view_as(ids).to(ids.device)
-            watched = slice(lengths[0], lengths[0] + lengths[1])
-            with following(model, ids) as gradient_of:
-                states = packed(ids, positions).flatten(0, 1)
-                reach = gradient_of(states[watched]).flatten(0, 1)
-            reach[watched] = 0
-            if reach.any():
-                return "the examples of a row see each other"
-            examples = zip(*(tensor.view(1, -1).split(lengths.tolist(), 1) for tensor in (ids, positions)), strict=True)
-            pairs = zip(states.split(lengths.tolist()), (alone(*example)[0] for example in examples), strict=True)
-            if not all(difference(*pair) < tolerance(model) for pair in pairs):
-                return "an example's output depends on where in the row it lies"
-    except Untraceable as error:
-        return str(error)
-    except Exception as error:
-        return f"a trial on packed rows failed with {type(error).__name__}: {error}"
+    ids = trial_ids(model, len(rows), sum(rows[0]))
+    positions = torch.from_numpy(runs(np.zeros_like(lengths), lengths)).view_as(ids).to(ids.device)
+    watched = list(range(lengths[0], lengths[0] + lengths[1]))
+    with following(model, ids) as gradient_of:
+        states = run(ids, positions).flatten(0, 1)
+        reach = gradient_of(states[[*watched[:-2], watched[-1]]]).flatten(0, 1).any(1)
+    if reach.sum() > reach[watched].sum():
+        return "the examples of a row see each other"
+    if not reach[watched[-2]]:
+        return "no token reaches another with these weights, so a trial would not show a leak"
+    examples = zip(*(tensor.view(1, -1).split(lengths.tolist(), 1) for tensor in (ids, positions)), strict=True)
+    pairs = zip(states.split(lengths.tolist()), (run(*example)[0] for example in examples), strict=True)
+    if not all(difference(*pair) < tolerance for pair in pairs):
+        return "an example's output depends on where in the row it lies"
     return None
 
 
-@contextmanager
-def on_trial(model: nn.Module) -> Iterator[None]:
-    """Run a model in evaluation mode, and leave its weights, modes and the random state as they were."""
+def on_trial(model: nn.Module, trial: Callable[[float], T]) -> T:
+    """Run a trial in evaluation mode, and leave the model's weights, its modes and the random state as they were.
+
+    The trial is told the `difference` that rounding can cause. It runs in float32, if the model's kernels allow that.
+    """
     device = _device(model)
-    # FlashAttention's kernels take no float32.
-    halve = uses_flash(model) and device.type != "cpu"
-    halved = torch.autocast(device.type, torch.bfloat16, enabled=halve, cache_enabled=False)
-    with torch.inference_mode(False), random_state_kept(device), model_kept(model), halved:
+    needs_half = uses_flash(model) and device.type != "cpu"
+    with torch.inference_mode(False), random_state_kept(device), _without_zeros(model), model_kept(model):
+        if not needs_half and not is_halved(model):
+            return trial(float32_tolerance(device))
+        try:
+            if not needs_half:
+                with in_float32(device):
+                    return trial(float32_tolerance(device))
+        except Unproved:
+            raise
+        except Exception:
+            pass  # A kernel may take only half precision. Any other error comes again below.
+        with torch.autocast(device.type, torch.bfloat16, enabled=needs_half, cache_enabled=False):
+            return trial(ROUGH)
+
+
+@contextmanager
+def _without_zeros(model: nn.Module) -> Iterator[None]:
+    """Weights that are all zero get random values. Training will change them, and until then they hide a leak."""
+    zeros = [w.data for w in plain_weights(model) if w.is_floating_point() and not (w.flatten()[0] or w.any())]
+    generator = torch.Generator().manual_seed(0)
+    try:
+        for weight in zeros:
+            scale = weight.shape[-1] ** -0.5 if weight.ndim > 1 else 0.2
+            weight.copy_(torch.randn(weight.shape, generator=generator) * scale)
         yield
+    finally:
+        for weight in zeros:
+            weight.zero_()
 
 
 def trial_ids(model: nn.Module, *shape: int) -> Tensor:
@@ -91,12 +127,6 @@ def trial_ids(model: nn.Module, *shape: int) -> Tensor:
     special = [getattr(config, f"{name}_token_id", None) for name in ("pad", "bos", "eos", "sep")]
     choices = [token for token in range(min(len(table.weight), 256)) if token not in special]
     return torch.from_numpy(np.random.default_rng(0).choice(choices, shape)).to(_device(model))
-
-
-def tolerance(model: nn.Module) -> float:
-    """The `difference` that rounding can cause, in the precision that the model runs in on trial."""
-    exact = all(weight.dtype.itemsize >= 4 and weight.is_cpu for weight in model.parameters())
-    return 1e-4 if exact and not is_under_autocast(model) else 5e-2
 
 
 def difference(actual: Tensor, expected: Tensor) -> float:
@@ -121,7 +151,7 @@ def following(model: nn.Module, ids: Tensor) -> Iterator[Callable[..., Tensor]]:
 
     def gradient_of(*outputs: Tensor) -> Tensor:
         if not embedded:
-            raise Untraceable("it has no embedding of the ids, from which a trial could follow them")
+            raise Unproved("it has no embedding of the ids, from which a trial could follow them")
         # Random weights, because the plain sum of a normalized state is constant.
         weights = [torch.randn_like(output) if output.ndim else torch.ones_like(output) for output in outputs]
         gradients = torch.autograd.grad(outputs, embedded, weights, materialize_grads=True)

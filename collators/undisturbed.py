@@ -1,14 +1,20 @@
 """Lets a collator and a model run, and leaves no trace of it."""
 
 import random
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from collators.private_api import buffer_slots
+from collators.private_api import buffer_slots, weights_of
+
+IN_PLACE = re.compile(r"(?!requires_grad_).*[^_]_|__(setitem|i(add|sub|mul|truediv|div|pow))__")
 
 
 @contextmanager
@@ -25,17 +31,45 @@ def random_state_kept(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def model_kept(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode without gradients. Attributes, such as a recurrent state, and buffers are put back."""
+    """Evaluation mode without gradients. Attributes, such as a recurrent state, buffers and weights are put back."""
     attributes = [(module, dict(vars(module)), dict(buffer_slots(module))) for module in model.modules()]
-    values = [(buffer, buffer.clone()) for buffer in model.buffers()]
+    values, guard = [(buffer, buffer.clone()) for buffer in model.buffers()], _WeightGuard(plain_weights(model))
     with torch.no_grad():
         try:
-            model.eval()
-            yield
+            with torch.compiler.set_stance("force_eager"), guard:
+                model.eval()
+                yield
         finally:
             for module, before, buffers in attributes:
                 vars(module).clear()
                 vars(module).update(before)
                 buffer_slots(module).update(buffers)
-            for buffer, value in values:
-                buffer.copy_(value)
+            for tensor, value in (*values, *guard.copies):
+                tensor.data.copy_(value)
+
+
+def plain_weights(model: nn.Module) -> list[Tensor]:
+    """Those that are neither sharded, quantized nor kept elsewhere."""
+    return [w for w in weights_of(model) if type(w) in (nn.Parameter, Tensor) and w.numel() and not w.is_meta]
+
+
+def changes_in_place(func: Callable[..., Any]) -> bool:
+    return bool(IN_PLACE.fullmatch(getattr(func, "__name__", "")))
+
+
+class _WeightGuard(TorchFunctionMode):
+    """Copies a weight just before it is changed, as RWKV's are in evaluation. A copy of all might not fit."""
+
+    def __init__(self, weights: list[Tensor]) -> None:
+        self.copies: list[tuple[Tensor, Tensor]] = []
+        self._by_storage: dict[int, list[Tensor]] = defaultdict(list)
+        for weight in weights:
+            self._by_storage[weight.untyped_storage().data_ptr()].append(weight)
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        target: Any = next(iter((*args, *kwargs.values())), None) if changes_in_place(func) else kwargs.get("out")
+        if type(target) in (nn.Parameter, Tensor):
+            weights = self._by_storage.pop(target.untyped_storage().data_ptr(), ())
+            self.copies += [(weight, weight.detach().clone()) for weight in weights]
+        return func(*args, **kwargs)

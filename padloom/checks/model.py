@@ -36,7 +36,7 @@ def rows_beyond_positions(trial: Trial) -> Iterator[Problem]:
         return
     for name, module in trial.model.named_modules():
         if name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
-            limit = module.num_embeddings - module.padding_idx - 1  # RoBERTa counts from after its pad id.
+            limit = len(module.weight) - module.padding_idx - 1  # RoBERTa counts from after its pad id.
     lengths = [int(places.max()) + 1 for _, places in trial.integers("position_ids")]
     lengths = lengths or [ids.shape[-1] for _, ids in trial.integers(*ID_KEYS[:2])]
     if (longest := max(lengths, default=0)) > limit:

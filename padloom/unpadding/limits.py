@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from collators.private_api import uses_flash
+from collators.private_api import uses_flash, weights_of
 from padloom.unpadding import private_api
 from padloom.unpadding.plan import Costs
 from padloom.unpadding.verdict import Verdict
@@ -57,7 +57,7 @@ def limits_of(model: Any, verdict: Verdict) -> Limits:
     stretches = any(value in ("dynamic", "longrope") for _, value in settings)
     window = min((value for name, value in numbers if any(word in name for word in WINDOW_WORDS)), default=UNLIMITED)
     embedding = body.get_input_embeddings().weight
-    others = sum(weight.numel() for weight in body.parameters()) - embedding.numel()
+    others = sum(weight.numel() for weight in weights_of(body)) - embedding.numel()
     return Limits(
         widest_batch=reach if stretches else UNLIMITED,
         widest_row=reach - 2,  # RoBERTa's first two positions are not for tokens.

@@ -14,12 +14,12 @@ from transformers import PreTrainedModel
 from collators.base import IGNORE
 from collators.private_api import uses_flash
 from collators.separation import (
-    Untraceable,
+    Unproved,
     difference,
+    failure,
     following,
     on_trial,
     packing_fault,
-    tolerance,
     trial_ids,
 )
 from padloom.unpadding import plan
@@ -36,18 +36,13 @@ ROWS, GROUPS = np.array([0, 0, 1, 1]), [np.array([1, 3]), np.array([0, 2])]
 EXACT = 1e-5
 
 
-class Unserved(Exception):
-    """Says why a model runs as before."""
-
-
 def probe(model: Any) -> Verdict:
     """What this model allows. Its weights, its modes and the random state stay as they are."""
     if reason := obstacle(model):
         return Verdict(reason=reason)
     try:
-        with on_trial(model):
-            return _Probe(model).run()
-    except (Unserved, Untraceable) as error:
+        return on_trial(model, lambda tolerance: _Probe(model, tolerance).run())
+    except Unproved as error:
         return Verdict(reason=str(error))
     except Exception as error:
         return Verdict(reason=f"a trial on a padded batch failed with {type(error).__name__}: {error}")
@@ -59,9 +54,9 @@ def pad_id_of(model: Any) -> int | None:
 
 
 class _Probe:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, tolerance: float) -> None:
         self.model, self.verdict = model, Verdict()
-        self.pad_id, self.tolerance = pad_id_of(model), tolerance(model)
+        self.pad_id, self.tolerance = pad_id_of(model), tolerance
 
     def run(self) -> Verdict:
         """1. Find the body, and what lies on it.
@@ -96,10 +91,10 @@ class _Probe:
                 hooks.enter_context(module.register_forward_hook(note, with_kwargs=True))
             output = self._stock(arguments)
             if not bodies and not hasattr(output, "last_hidden_state"):
-                raise Unserved("none of its parts turns the batch into a state for each token")
+                raise Unproved("none of its parts turns the batch into a state for each token")
             self.verdict.body, states = next(iter(bodies.items()), ("", output))
             if extra := set(_tensors(states)) - {"last_hidden_state", "pooler_output"}:
-                raise Unserved(f"its body also returns {min(extra)}")
+                raise Unproved(f"its body also returns {min(extra)}")
             self.verdict.causal = not gradient_of(states.last_hidden_state[:, 0])[:, 1:].any()
         self.verdict.head = self._kind_of_head(arguments, _tensors(output))
 
@@ -112,7 +107,7 @@ class _Probe:
         if per_token <= {"encoder_last_hidden_state"} or self._has_as_many_classes_as_columns(outputs):
             return "pooled"
         if set(outputs) != {"logits"} or outputs["logits"].ndim != 3:
-            raise Unserved(f"its head returns {', '.join(sorted(per_token))} for each token, in a form that is unknown")
+            raise Unproved(f"its head returns {', '.join(sorted(per_token))} for each token, in a form that is unknown")
         # A head that predicts the next token has no use for a label in the first column.
         labels = torch.full_like(arguments["input_ids"], IGNORE)
         labels[:, 0] = 0
@@ -130,7 +125,7 @@ class _Probe:
             with suppress(Exception):
                 if torch.equal(self._body.pooled(output.last_hidden_state)["pooler_output"], output.pooler_output):
                     return
-        raise Unserved("its pooler is of an unknown kind")
+        raise Unproved("its pooler is of an unknown kind")
 
     def _try_head_on_one_row(self) -> None:
         """The head must give the same logits, and its loss the same gradient, with all real tokens in one row."""
@@ -147,7 +142,7 @@ class _Probe:
                 results.append((output.logits, gradient_of(output.loss).flatten(1)))
         (logits, gradient), (our_logits, our_gradient) = results
         if not max(_error(our_logits, logits, batch), difference(our_gradient, gradient)) < self.tolerance:
-            raise Unserved("its head or its loss does not treat each token by itself")
+            raise Unproved("its head or its loss does not treat each token by itself")
 
     def _find_separation(self) -> None:
         verdict, body = self.verdict, self._body
@@ -159,7 +154,11 @@ class _Probe:
 
         means: list[Separator] = ["position_ids"] if uses_flash(body.module) else ["position_ids", "a 4-D mask"]
         for verdict.apart_by in means:
-            if (fault := packing_fault(body.module, run, run)) is None:
+            try:
+                fault = packing_fault(body.module, run, self.tolerance)
+            except Exception as error:
+                fault = failure(error)
+            if fault is None:
                 return
             verdict.reason = verdict.reason or fault
         verdict.apart_by = None

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import threading
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,8 @@ from padloom.unpadding.limits import Limits, limits_of, needs_one_call, needs_pa
 from padloom.unpadding.plan import Plan, cheapest
 from padloom.unpadding.probe import pad_id_of, probe
 from padloom.unpadding.verdict import Verdict
+
+ONE_TRIAL = threading.RLock()
 
 
 class Unpadded:
@@ -37,13 +40,18 @@ def make_unpadded(model: Any) -> bool:
 def verdict_of(model: Any) -> tuple[Verdict, Limits | None]:
     """The model is tried again after a change that bears on the result, as when `Trainer` sets its padding id."""
     known = vars(model).setdefault("unpadding", {})
-    key = private_api.attention_of(model), pad_id_of(model), uses_flash(model) and model.device.type
-    if key not in known:
-        is_sharded = private_api.is_sharded(model)
-        verdict = Verdict(reason="its weights were sharded before it could be tried") if is_sharded else probe(model)
-        known[key] = verdict, limits_of(model, verdict) if verdict.ways else None
-        level = logging.WARNING if verdict.way == "as before" else logging.INFO
-        logging.getLogger("padloom").log(level, "padloom.unpad: %s %s", type(model).__name__, printable(str(verdict)))
+    # A replica of `DataParallel` has no `device`. It shares `known`, and runs in a thread of its own.
+    device = uses_flash(model) and model.get_input_embeddings().weight.device.type
+    key = private_api.attention_of(model), pad_id_of(model), device
+    with ONE_TRIAL:
+        if key not in known:
+            is_sharded = private_api.is_sharded(model)
+            verdict = (
+                Verdict(reason="its weights were sharded before it could be tried") if is_sharded else probe(model)
+            )
+            known[key] = verdict, limits_of(model, verdict) if verdict.ways else None
+            level, name = logging.WARNING if verdict.way == "as before" else logging.INFO, type(model).__name__
+            logging.getLogger("padloom").log(level, "padloom.unpad: %s %s", name, printable(str(verdict)))
     return known[key]
 
 
