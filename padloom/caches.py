@@ -5,17 +5,15 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import datasets
 from filelock import FileLock
 
-from loading_scripts.core.cache import LAST_USE, LEDGER, lock
+from loading_scripts.core.cache import LAST_USE, LEDGER, OUR_KEY, key_folder, lock
 
-OUR_KEY = re.compile(r".+-[0-9a-f]{32}")
-"""The name of the folder around a build. Those of `datasets` end in 16 or 64 digits."""
 DERIVED = re.compile(r"cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow")
 """What `map`, `filter` and `shuffle` keep beside a build, and cannot use without it."""
 
@@ -30,16 +28,8 @@ class CachedBuild:
     size: int
     last_use: float
 
-    @contextmanager
-    def unused(self) -> Iterator[bool]:
-        """Whether no process builds or reads it. If so, none begins to within the block."""
-        with _free(Path(f"{self.folder}_builder.lock")) as free, ExitStack() as stack:
-            try:
-                with suppress(FileNotFoundError):
-                    lock(stack.enter_context((self.folder / LAST_USE).open()).fileno(), exclusive=True)
-            except OSError:
-                free = False
-            yield free
+    def unused(self) -> AbstractContextManager[bool]:
+        return _unused(key_folder(self.folder))
 
     def remove(self) -> bool:
         with self.unused() as unused:
@@ -74,21 +64,25 @@ def builds_in(root: Path) -> list[CachedBuild]:
 def strays_in(root: Path) -> list[Path]:
     """The locks and unfinished folders that are left of builds which do not exist and are not running."""
     found = []
-    for key in (key for key in _keys(root) if not any(p.parent.suffix != ".incomplete" for p in key.rglob(LEDGER))):
-        locks = [*key.rglob("*_builder.lock"), *key.rglob("*_info.lock")]
-        with ExitStack() as stack:
-            if all(stack.enter_context(_free(path)) for path in locks):
-                found += [*key.rglob("*.incomplete"), *locks]
+    for key in _keys(root):
+        with _unused(key) as unused:
+            found += _strays(key) if unused else []
     return found
 
 
 def remove_strays(root: Path) -> None:
-    for path in strays_in(root):
-        with _free(Path(re.sub(r"\.incomplete(_info\.lock)?$", "_builder.lock", str(path)))) as free:
-            if free:
+    for key in _keys(root):
+        with _unused(key) as unused:
+            for path in _strays(key) if unused else ():
                 shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-        with suppress(OSError):
-            path.parent.rmdir()
+                with suppress(OSError):
+                    key.rmdir()
+
+
+def _strays(key: Path) -> list[Path]:
+    if any(path.parent.suffix != ".incomplete" for path in key.rglob(LEDGER)):
+        return []
+    return [*key.rglob("*.incomplete"), *key.rglob("*_builder.lock"), *key.rglob("*_info.lock")]
 
 
 def _keys(root: Path) -> list[Path]:
@@ -104,11 +98,15 @@ def _last_use(folder: Path) -> float:
 
 
 @contextmanager
-def _free(path: Path) -> Iterator[bool]:
-    """Hold a lock, unless another process does."""
+def _unused(key: Path) -> Iterator[bool]:
+    """Whether no process makes or reads the build in this folder. If so, none begins to within the block."""
     with ExitStack() as stack:
         try:
-            free = not path.exists() or bool(stack.enter_context(FileLock(path, timeout=0)))
+            stack.callback(os.close, descriptor := os.open(key, os.O_RDONLY))
+            lock(descriptor, exclusive=True)
+            for path in key.rglob("*_builder.lock"):  # Someone's script has no lease, only the lock of `datasets`.
+                stack.enter_context(FileLock(path, timeout=0))
+            unused = True
         except OSError:
-            free = False
-        yield free
+            unused = False
+        yield unused

@@ -17,7 +17,8 @@ ALL = [
 MOST_WEIGHTS = 8_000_000
 SIZES = {
     r"(\w+_)?vocab_size(_per_layer_input)?|\w+_group_vocab": 300,
-    r"(attention_)?hidden_size|d_model|n_embd|(emb|embed|embedding|word_embed_proj)_(dim|size)|dim|lru_width|d_latents": 32,
+    r"(attention_)?hidden_size|d_model|n_embd|(emb|embed|embedding|word_embed_proj)_(dim|size)": 32,
+    r"dim|lru_width|d_latents": 32,
     r".*(intermediate_size|ffn_dim|ffn_hidden_size)(_mlp)?|d_ff|dff|d_inner|hidden_dim|n_inner": 32,
     r"(num_|n_)?((hidden|encoder|decoder)_)?layers?": 2,
     r"(num_|n_)?((encoder|decoder)_)?((attention|key_value|kv)_)?heads?": 2,

@@ -44,6 +44,7 @@ class Handler(BaseHTTPRequestHandler):
         self.url = urlsplit(self.path)
         size = int(self.headers.get("Content-Length", 0))
         if self.command == "PUT" and self.server.cuts_uploads:
+            self.server.cuts_uploads -= 1
             self.rfile.read(size // 2)
             return self.connection.shutdown(socket.SHUT_RDWR)
         self.body = self.rfile.read(size)
@@ -125,6 +126,8 @@ class Handler(BaseHTTPRequestHandler):
     def commit(self):
         header, *lines = map(json.loads, self.body.splitlines())
         fault = self.server.commit_faults.pop(0) if self.server.commit_faults else None
+        if fault == "lost":
+            return self.connection.shutdown(socket.SHUT_RDWR)
         if fault == "busy":
             return self.reply({"error": "Too many requests"}, 429, RateLimit='"api";r=0;t=123')
         if fault == "down" or len(lines) > MOST_OPERATIONS:

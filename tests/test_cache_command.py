@@ -1,10 +1,12 @@
 import gc
 import os
+import pickle
 import subprocess
 import sys
 import time
 
 import datasets
+import pytest
 from filelock import FileLock
 from typer.testing import CliRunner
 
@@ -60,3 +62,25 @@ def test_what_a_killed_build_left_goes_unless_it_is_running(own_cache):
         assert "nothing to remove" in run("prune")
     assert "0.0.0.incomplete" in run("prune", "--yes")
     assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    "step", [lambda rows: rows.map(dict, num_proc=2), lambda rows: pickle.loads(pickle.dumps(rows))]
+)
+def test_a_build_stays_while_rows_that_came_from_another_process_hold_it(step):
+    rows = step(sentences("a.csv", "text,label\na,0\nb,1\n"))
+    assert "nothing to remove" in run("prune", "--days", "0", "--yes")
+    del rows
+    assert "Removed 1 builds" in run("prune", "--days", "0", "--yes")
+
+
+@pytest.mark.parametrize("moment", ["download_and_prepare", "as_dataset"])
+def test_a_build_is_safe_between_the_locks_of_datasets(moment, monkeypatch):
+    stock, said = getattr(datasets.DatasetBuilder, moment), []
+
+    def after_a_prune(*args, **kwargs):
+        said.append(run("prune", "--days", "0", "--yes"))
+        return stock(*args, **kwargs)
+
+    monkeypatch.setattr(datasets.DatasetBuilder, moment, after_a_prune)
+    assert len(sentences("a.csv", "text,label\na,0\n")) == 1 and "nothing to remove" in said[0]

@@ -1,11 +1,15 @@
+import codecs
 import csv
+from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import torch
-from transformers import Trainer, TrainingArguments, pipeline
+from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments, pipeline
 
 import padloom
 from collators import SentenceCollator
+from padloom.predicting.spreadsheet import Predictions
 from tests.families import tiny_model
 from tests.helpers import jsonl, write
 
@@ -63,7 +67,55 @@ def test_the_csv_has_plain_lists_and_no_formula(tiny):
     found = padloom.predictions(trainer, splits["test"])
     for escape, last in ((True, "'=1+1"), (False, "=1+1")):
         found.to_csv("a.csv", escape_formulas=escape)
-        with open("a.csv", newline="") as file:
+        with open("a.csv", newline="", encoding="ascii") as file:
             rows = list(csv.DictReader(file))
         assert [row["prediction"] for row in rows] == list(map(",".join, found["prediction"]))
         assert rows[-1]["sentence"] == last
+
+
+def read_back(rows, **options):
+    rows.to_csv("a.csv", **options)
+    with open("a.csv", newline="", encoding=options.get("encoding", "utf-8-sig")) as file:
+        return list(csv.reader(file))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda rows: rows.sort("id", reverse=True),
+        lambda rows: rows.select([10, 0]),
+        lambda rows: rows.map(lambda row: {"id": 1}).filter(lambda row: "=" in row["sentence"]),
+        lambda rows: rows.shuffle(seed=0).rename_column("id", "n").remove_columns("score").sort("n", reverse=True),
+        lambda rows: rows.train_test_split(1, shuffle=False)["test"].with_format("numpy"),
+    ],
+)
+def test_formulas_are_escaped_after_any_step(step, tiny):
+    trainer, splits = set_up("classes", tiny)
+    assert read_back(step(padloom.predictions(trainer, splits["test"])))[1][0] == "'=1+1"
+
+
+def test_the_csv_loses_nothing():
+    columns = {
+        "=text": ["a\rb", "-1.94", "-1+1", "Zoë"],
+        "n": [1, None, -3, 2**60],
+        "x": [[-0.1, 2.0], [], None, [0.5]],
+    }
+    columns["words"] = [["Berlin", ",", "Germany"], ["Berlin,", "Germany"], ["=a"], ['"']]
+    rows = Predictions(pa.table(columns | {"x": pa.array(columns["x"], pa.list_(pa.float32()))}))
+    header, *lines = read_back(rows)
+    texts, numbers, floats, words = map(list, zip(*lines, strict=True))
+    assert (header[0], texts, numbers) == ("'=text", ["a\rb", "-1.94", "'-1+1", "Zoë"], ["1", "", "-3", str(2**60)])
+    assert floats == ["'-0.1,2", "", "", "0.5"]
+    assert [next(csv.reader([cell.removeprefix("'")])) for cell in words] == columns["words"]
+    assert Path("a.csv").read_bytes().startswith(codecs.BOM_UTF8)
+    assert read_back(rows, encoding="cp1252") == [header, *lines] and b"Zo\xeb" in Path("a.csv").read_bytes()
+
+
+def test_rows_of_another_tokenizer_are_refused(tiny, bert):
+    trainer, _ = set_up("classes", tiny)
+    trainer.save_model("saved")
+    rows = padloom.load_dataset("sentence", data_files="d/test.jsonl", label_key=None, tokenizer=bert, split="train")
+    loaded = AutoModelForSequenceClassification.from_pretrained("saved")
+    for made in (trainer, Trainer(loaded, TrainingArguments("out"), SentenceCollator(bert))):
+        with pytest.raises(ValueError, match="another tokenizer than the model's"):
+            padloom.predictions(made, rows)

@@ -123,7 +123,7 @@ def test_faults_leave_the_version_before(hub, monkeypatch):
     before = dict(hub.repos["me/faults"].files)
     refused = hub.ask("padloom.publish(word('new'), 'me/faults', token='hf_wrong')")
     assert "401" in refused and "hf_wrong" not in refused
-    for fault, value, sign in (("cuts_uploads", True, "Error while uploading"), ("commit_faults", ["busy"] * 9, "429")):
+    for fault, value, sign in (("cuts_uploads", 1000, "Error while uploading"), ("commit_faults", ["busy"] * 9, "429")):
         with monkeypatch.context() as patch:
             patch.setattr(hub, fault, value)
             assert sign in hub.ask("padloom.publish(word('new'), 'me/faults')")
@@ -132,6 +132,10 @@ def test_faults_leave_the_version_before(hub, monkeypatch):
     hub.commit_faults = ["busy", "down", "landed"]
     assert hub.ask("[pauses.clear(), padloom.publish(word('new'), 'me/faults'), max(pauses)]")[1:] == ["me/faults", 124]
     assert texts(hub, "me/faults") == ["new"] and sum(".parquet" in path for path in hub.repos["me/faults"].files) == 1
+
+    hub.cuts_uploads, hub.commit_faults = 8, ["lost"]  # The client tries an upload six times by itself.
+    assert hub.ask("padloom.publish(word('newer'), 'me/faults')") == "me/faults"
+    assert (texts(hub, "me/faults"), hub.cuts_uploads, hub.commit_faults) == (["newer"], 0, [])
 
 
 def test_the_command_publishes_an_export(hub):

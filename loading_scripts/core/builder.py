@@ -154,6 +154,7 @@ class FileBuilder(FileReading, ArrowBasedBuilder, GeneratorBasedBuilder):
         self._versions = self.file_versions()
         self.config_id = f"{self.config.name}-{self.cache_key(self.contents(forced=forced))}"
         self._cache_dir = self._output_dir = self._build_cache_dir()
+        self._lease = cache.Lease(self._cache_dir, makes_folder=True)
         cache.clear_unless_whole(self._cache_dir)
         super().download_and_prepare(*args, download_mode=download_mode, **kwargs)
         self.provenance(streaming=False).warn()

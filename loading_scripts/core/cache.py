@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,8 @@ from loading_scripts.files.digests import digest_of, local_signature
 LEDGER = "padloom.json"
 TOKENIZER = "tokenizer"
 LAST_USE = "padloom-last-use"
+OUR_KEY = re.compile(r".+-[0-9a-f]{32}")
+"""The keys of `datasets` end in 16 or 64 digits."""
 
 
 def memo_dir(cache_root: str) -> Path:
@@ -54,18 +57,33 @@ class Ledger:
         return cls(**{field.name: stored[field.name] for field in fields(cls)})
 
 
+def key_folder(build: Path) -> Path:
+    """The folder around a build, which is named after its cache key."""
+    return next((folder for folder in build.parents if OUR_KEY.fullmatch(folder.name)), build.parent)
+
+
 class Lease:
-    """A shared lock that tells other processes that a build is in use, for as long as this object lives."""
+    """A shared lock on the folder around a build. It keeps `padloom cache prune` away for as long as it lives.
 
-    def __init__(self, folder: str) -> None:
-        descriptor = os.open(Path(folder, LAST_USE), os.O_CREAT | os.O_RDONLY, 0o666)
-        weakref.finalize(self, os.close, descriptor)
-        with suppress(OSError):  # The file may be another user's, or on a file system without locks.
-            lock(descriptor, exclusive=False)
-            os.utime(Path(folder, LAST_USE))
+    A copy in another process takes a lock of its own.
+    """
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return object, ()
+    def __init__(self, folder: str, *, makes_folder: bool = False) -> None:
+        self.folder, around = folder, key_folder(Path(folder))
+        with suppress(OSError):  # The folder may be another user's, gone, or on a file system without locks.
+            while True:
+                if makes_folder:
+                    around.mkdir(parents=True, exist_ok=True)
+                with suppress(*[FileNotFoundError] * makes_folder):  # It was pruned just now.
+                    descriptor = os.open(around, os.O_RDONLY)
+                    weakref.finalize(self, os.close, descriptor)
+                    lock(descriptor, exclusive=False)
+                    if os.path.samestat(os.fstat(descriptor), around.stat()):
+                        break
+            Path(folder, LAST_USE).touch()
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Lease, (self.folder,)
 
 
 def lock(descriptor: int, *, exclusive: bool) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
 
+from loading_scripts.fields.tokens.tokenizers import Tokenizer, load_tokenizer
+
 
 def saved_file(source: Any, name: str) -> Path | None:
     """`source` is a folder, a name on the Hub, or a model or tokenizer that was loaded from one."""
@@ -30,3 +32,11 @@ def saved_labels(source: Any) -> list[str]:
     """The names of a trained head's outputs, in their order."""
     names = saved_config(source).get("id2label") or {}
     return [str(names[rank]) for rank in sorted(names, key=int)]
+
+
+def saved_tokenizer(source: Any) -> Tokenizer | None:
+    """There is none if the files are not here, or if their class needs code of its own."""
+    if (settings := saved_file(source, "tokenizer_config.json")) and saved_file(source, "tokenizer.json"):
+        with suppress(OSError, ValueError):
+            return load_tokenizer(settings.parent)
+    return None

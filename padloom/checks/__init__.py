@@ -6,7 +6,7 @@ from typing import Any
 
 from collators.undisturbed import random_state_kept
 from loading_scripts.files.errors import printable
-from padloom.checks import accumulation, batches, model, padding, settings, targets
+from padloom.checks import accumulation, batches, model, padding, saved, settings, targets
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
 
@@ -20,7 +20,15 @@ CHECKS = (
     model.classes_beyond_head,
     targets.classes_of_model,
     targets.visible_targets,
+    saved.renamed_outputs,
+    saved.lost_template,
+    saved.frozen_new_tokens,
 )
+HARMLESS = (
+    *("no eval loss", "other tokenizer", "classes differ", "targets not masked"),
+    *("other chat template", "frozen new tokens"),
+)
+"""With any other problem, the model would only fail for the same reason. On a GPU, a bad index ends the process."""
 
 
 def check(trainer: Any) -> list[Problem]:
@@ -53,10 +61,8 @@ def _problems(trial: Trial) -> Iterator[Problem]:
         yield from found
         return
     found = [problem for one_check in CHECKS for problem in one_check(trial)]
-    # With these, the model would only fail for the same reason. On a GPU, a bad index ends the process.
-    harmless = ("no eval loss", "other tokenizer", "classes differ", "targets not masked")
     yield from found
-    if all(problem.kind in harmless for problem in found):
+    if all(problem.kind in HARMLESS for problem in found):
         unlabelled = any(problem.kind == "no eval loss" for problem in found)
         failures = list(model.first_loss(trial, explained=unlabelled))
         yield from failures if failures or unlabelled else accumulation.gradients(trial)

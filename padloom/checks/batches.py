@@ -10,10 +10,8 @@ from transformers.utils import TransformersKwargs
 
 from collators.base import IGNORE
 from loading_scripts.files.errors import listed
-from padloom.batching.lanes import Lanes
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
-from padloom.formats.provenance import known_tokenizer
 
 
 def collating(trial: Trial) -> Iterator[Problem]:
@@ -113,10 +111,9 @@ def other_tokenizer(trial: Trial) -> Iterator[Problem]:
     theirs: Any = getattr(trial.trainer.data_collator, "tokenizer", None)
     if not hasattr(theirs, "get_vocab"):
         return
-    dataset = trial.dataset.dataset if isinstance(trial.dataset, Lanes) else trial.dataset
     # The ids may have been made anew since the load, so the rows' own text has the last word.
     fits = _fits_text(theirs, [row for rows in trial.rows for row in rows])
-    if fits != 1 and (own := known_tokenizer(dataset)) is not None:
+    if fits != 1 and (own := trial.tokenizer) is not None:
         differs = not own.get_vocab().items() <= theirs.get_vocab().items()
         fix = "Give it padloom.tokenizer_of(dataset)."
     else:

@@ -53,9 +53,14 @@ def classes_beyond_head(trial: Trial) -> Iterator[Problem]:
     if not isinstance(size, int) or getattr(getattr(model, "config", None), "problem_type", None) == "regression":
         return
     features = getattr(trial.dataset, "features", None) or {}
-    named = [f.num_classes for name, f in features.items() if name in ("label", "labels") and isinstance(f, ClassLabel)]
-    # With one output, whole numbers may be scores.
-    seen = [int(labels.max()) + 1 for _, labels in trial.integers("labels") if size > 1]
+    found = (getattr(features[name], "feature", features[name]) for name in trial.label_columns if name in features)
+    named = [feature.num_classes for feature in found if isinstance(feature, ClassLabel)]
+    seen = [
+        int(ids.max()) + 1
+        for _, ids in trial.integers("leaf_labels" if "leaf_labels" in trial.parameters else "labels")
+    ]
+    if size == 1:  # Whole numbers may be scores, as a reranker's 0 and 1 are.
+        named, seen = [count for count in named if count > 2], []
     if (needed := max(named + seen, default=0)) > size:
         yield Problem(
             "classes beyond num_labels",

@@ -1,6 +1,5 @@
 """Checks that the model is trained on what was meant: the right classes, hidden targets, examples kept apart."""
 
-import inspect
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +14,7 @@ from collators.separation import TRIAL_ROWS, causal_fault, flash_bounds
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.files.errors import listed
 from padloom.checks.problem import Problem
-from padloom.checks.trial import LABEL_COLUMNS, Trial
+from padloom.checks.trial import Trial
 
 
 def classes_of_model(trial: Trial) -> Iterator[Problem]:
@@ -48,7 +47,7 @@ def classes_of_training(trials: list[Trial]) -> Iterator[Problem]:
 
 def _classes(trial: Trial) -> list[str]:
     features = getattr(trial.dataset, "features", None) or {}
-    columns = ["leaf_labels"] if "leaf_labels" in inspect.signature(trial.model.forward).parameters else LABEL_COLUMNS
+    columns = trial.label_columns
     found = (getattr(features[name], "feature", features[name]) for name in columns if name in features)
     report = Provenance.of(trial.dataset).report
     places = report.label_names if report and features.keys() & {"label", "labels"} & {*columns} else None

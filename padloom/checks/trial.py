@@ -18,6 +18,8 @@ from torch.utils.data import IterableDataset
 
 from collators.base import IGNORE
 from padloom import private_api
+from padloom.batching.lanes import Lanes
+from padloom.formats.provenance import known_tokenizer
 
 BATCHES = 16
 MOST_SCANNED = 2_000_000
@@ -40,6 +42,16 @@ class Trial:
         """The model inside any PEFT wrapper."""
         model = self.trainer.model
         return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """The one that made the rows, if that is known."""
+        return known_tokenizer(self.dataset.dataset if isinstance(self.dataset, Lanes) else self.dataset)
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """Where the rows may have the labels that this model takes."""
+        return ("leaf_labels",) if "leaf_labels" in self.parameters else LABEL_COLUMNS
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:

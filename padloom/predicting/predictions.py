@@ -4,17 +4,15 @@ import copy
 import re
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from datasets import Dataset
 
-from padloom.formats.provenance import format_of
+from loading_scripts.fields.checkpoints import saved_tokenizer
+from padloom.formats.provenance import format_of, known_tokenizer
 from padloom.predicting.options import label_options
+from padloom.predicting.spreadsheet import Predictions
 
-FORMULA = r"^([=+@\t\r-])"
 
-
-def predictions(trainer: Any, split: Dataset) -> "Predictions":
+def predictions(trainer: Any, split: Dataset) -> Predictions:
     """One row for each record of a cached split, in its order: the text, the kept columns, `prediction` and `score`.
 
     A class comes as its name, with its probability. Multi-label gives a list of the names that are likelier than not,
@@ -26,6 +24,7 @@ def predictions(trainer: Any, split: Dataset) -> "Predictions":
     format, config = format_of(split), getattr(trainer.model, "config", None)
     if format.answers is None:
         raise ValueError(f"predictions names classes, tags and numbers, which {format.name} rows do not have.")
+    _refuse_other_tokenizer(trainer, split)
     answers = format.part("answers")(split, format, *_names_and_problem(config, trainer.train_dataset, split))
     trainer = copy.copy(trainer)
     trainer.args = copy.copy(trainer.args)
@@ -54,19 +53,16 @@ def _names_and_problem(config: Any, *splits: Any) -> tuple[list[str], str | None
     return names, problem
 
 
-class Predictions(Dataset):
-    """A `Dataset` whose CSV is fit for a spreadsheet."""
-
-    def to_csv(self, *args: Any, escape_formulas: bool = True, **kwargs: Any) -> int:
-        """The stock call, with lists joined by commas, and an apostrophe before a text that looks like a formula."""
-        table = self.with_format("arrow")[:].replace_schema_metadata()
-        for at, column in enumerate(table.columns):
-            if pa.types.is_list(column.type) and not pa.types.is_nested(column.type.value_type):
-                is_text = pa.types.is_string(column.type.value_type)
-                column = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
-            else:
-                is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-            if is_text and escape_formulas:
-                column = pc.replace_substring_regex(column, FORMULA, r"'\1")
-            table = table.set_column(at, table.column_names[at], column)
-        return Dataset(table).to_csv(*args, **kwargs)
+def _refuse_other_tokenizer(trainer: Any, split: Dataset) -> None:
+    """The model's is that of its training rows or, if they don't tell, the one that it was saved with."""
+    if (own := known_tokenizer(split)) is None:
+        return
+    trained = known_tokenizer(trainer.train_dataset) or saved_tokenizer(trainer.model)
+    vocabulary = own.get_vocab().items()
+    for other in (trained, trainer.processing_class, getattr(trainer.data_collator, "tokenizer", None)):
+        theirs = other.get_vocab().items() if other and hasattr(other, "get_vocab") else vocabulary
+        if not (vocabulary <= theirs or theirs <= vocabulary):  # One may have added tokens.
+            raise ValueError(
+                "These rows were made with another tokenizer than the model's. Load them with tokenizer= the one that "
+                "it was trained with."
+            )

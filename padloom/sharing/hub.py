@@ -167,17 +167,28 @@ class Upload:
 
 
 def _patiently(call: Callable[[], T]) -> T:
-    """Try again after a 429, a 5xx or another's commit. One that failed may have landed, so each try looks afresh."""
-    for wait in WAITS:
+    """A commit that failed may have landed, so each try looks afresh."""
+    for usual in WAITS:
         try:
             return call()
-        except HfHubHTTPError as error:
-            status, headers = error.response.status_code, error.response.headers
-            if status == 429 and (limit := parse_ratelimit_headers(headers)):
-                wait = limit.reset_in_seconds + 1
-            elif (asked := headers.get("Retry-After", "")).isdigit():
-                wait = int(asked)
-            if (status not in (412, 429) and status < 500) or wait > LONGEST_WAIT:
+        except Exception as error:
+            if (wait := _wait_after(error, usual)) is None or wait > LONGEST_WAIT:
                 raise
             time.sleep(wait)
     return call()
+
+
+def _wait_after(error: BaseException, usual: int) -> int | None:
+    """Seconds, after a 429, a 5xx, another's commit or a lost connection. A failed upload has such a cause."""
+    if isinstance(error, HfHubHTTPError):
+        status, headers = error.response.status_code, error.response.headers
+        if status == 429 and (limit := parse_ratelimit_headers(headers)):
+            return limit.reset_in_seconds + 1
+        asked = headers.get("Retry-After", "")
+        return None if status not in (412, 429) and status < 500 else int(asked) if asked.isdigit() else usual
+    # The client's releases use different HTTP libraries, which share this name.
+    if isinstance(error, ConnectionError | TimeoutError) or "TransportError" in {
+        k.__name__ for k in type(error).__mro__
+    }:
+        return usual
+    return _wait_after(error.__cause__, usual) if error.__cause__ else None
