@@ -305,3 +305,11 @@ def test_real_reasoning_is_a_target_once_under_a_template_that_hides_it(real):
     learned = [text for row in rows for text in targets(row, tokenizer)]
     assert [text.removeprefix("<think>\n").partition("\n</think>")[0] for text in learned] == thoughts
     assert (len(thoughts), len(rows)) == (112, 70)
+
+
+def test_calls_in_messages_of_their_own_are_one_turn():
+    call = ("tool_call", json.dumps(FUNCTION))
+    (row,) = load({"messages": said(("user", "Tide?"), ("assistant", "Wait."), call, call)})
+    assert QWEN.decode(row["input_ids"]) == text_of(
+        [PLAIN[0], {"role": "assistant", "content": "Wait."} | calling(FUNCTION, FUNCTION)]
+    )

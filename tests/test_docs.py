@@ -2,7 +2,9 @@ import re
 
 import pytest
 
-from tests.helpers import FORMATS, ROOT, config_class, python_examples
+import padloom
+from tests.helpers import FORMATS, ROOT, config_class, python_examples, write
+from tests.templates import byte_level
 
 PAGES = sorted(path.relative_to(ROOT).as_posix() for path in (ROOT / "docs").glob("*.md"))
 
@@ -20,6 +22,14 @@ def test_examples_print_what_their_comments_say(page, capsys):
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_option_says_what_it_means(name):
     assert [option for option, text in config_class(name).option_texts().items() if not text.endswith(".")] == []
+
+
+def test_each_record_in_the_guide_to_chat_loads_whole():
+    records = re.findall(r"```json\n(.*?)```", (ROOT / "docs/chat.md").read_text(), re.DOTALL)
+    path = write("a.json", f"[{','.join(records)}]")
+    rows = padloom.load_dataset("chat", data_files=path, tokenizer=byte_level("qwen3"), split="train")
+    report = padloom.report(rows)
+    assert (len(rows), report.unused_columns, report.splits["train"].losses) == (9, [], {})
 
 
 def test_the_reference_is_current():

@@ -12,6 +12,7 @@ from loading_scripts.conversations.messages import (
     Chat,
     Message,
     message_of,
+    messages_of,
     parsed,
     tools_of,
     truth_of,
@@ -144,14 +145,14 @@ def _joined(values: list[Any]) -> Any:
 def _side(value: Any, role: str) -> list[Message]:
     """A prompt or a completion: a text, a message, or a list of messages."""
     if isinstance(value, list | dict):
-        return list(map(message_of, value if isinstance(value, list) else [value]))
+        return messages_of(value if isinstance(value, list) else [value])
     return [message_of({"role": role, "content": value})]
 
 
 def _listed(value: Any, name: str) -> list[Message]:
     if not isinstance(messages := parsed(value), list):
         raise BadChat(f"{name} must be a list, not {shown(value)}. Fix the record.")
-    return list(map(message_of, messages))
+    return messages_of(messages)
 
 
 def _history(value: Any) -> list[Message]:

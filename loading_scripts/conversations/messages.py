@@ -79,6 +79,19 @@ class Chat(NamedTuple):
     """For the template."""
 
 
+def messages_of(given: list[Any]) -> list[Message]:
+    """A message that is only a call belongs to the assistant's turn before it."""
+    messages: list[Message] = []
+    for item, message in zip(given, map(message_of, given), strict=True):
+        is_call = message.calls and folded(item.get("from") or item["role"]) in CALLING_ROLES
+        last = messages[-1] if is_call and messages and message.reasoning is None else None
+        if last and (last.role, last.taught) == ("assistant", message.taught):
+            last.calls += message.calls
+        else:
+            messages.append(message)
+    return messages
+
+
 def message_of(given: Any) -> Message:
     if not isinstance(given, dict):
         raise BadChat(f"the message {shown(given)} is no object with a role and a content. Fix it.")

@@ -19,6 +19,11 @@ class Build:
     builder: Any = field(default=None, compare=False)
     """To find a row in its file again. It stays in this process: its options may not be picklable."""
 
+    @property
+    def has_chats(self) -> bool:
+        """If so, its tokenizer has the template that they were made with."""
+        return bool(self.report and "chat" in (report.format for report in (self.report, *self.report.sources)))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Build, (self.report, self.tokenizer)
 
@@ -53,6 +58,10 @@ class Provenance:
         """That of the one load, or one that lists several."""
         reports = [build.report for build in self.builds]
         return Report.joined(reports) if len(reports) > 1 and any(reports) else reports[0]
+
+    @property
+    def chats_first(self) -> list[Build]:
+        return sorted(self.builds, key=lambda build: not build.has_chats)
 
     def warn(self) -> None:
         if report := self.report:

@@ -81,7 +81,7 @@ def mix(
         return mixed
     report = Report.joined([Provenance.of(split).report for split in splits])
     report = replace(report, format=format_of(lead).name or None, notes=report.notes + notes, mixture=mixture)
-    return traced(mixed, replace(provenance, builds=(Build(report, provenance.builds[0].tokenizer),)))
+    return traced(mixed, replace(provenance, builds=(Build(report, provenance.chats_first[0].tokenizer),)))
 
 
 def _shares(weights: Any, names: list[str]) -> list[float]:

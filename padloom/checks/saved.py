@@ -10,7 +10,7 @@ from loading_scripts.fields.checkpoints import saved_config, saved_labels, saved
 from loading_scripts.files.errors import listed
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
-from padloom.formats.provenance import is_chat, options_of
+from padloom.formats.provenance import options_of
 
 
 def renamed_outputs(trial: Trial) -> Iterator[Problem]:
@@ -31,7 +31,7 @@ def renamed_outputs(trial: Trial) -> Iterator[Problem]:
 
 def lost_template(trial: Trial) -> Iterator[Problem]:
     trainer = trial.trainer
-    if not trial.is_training or trial.tokenizer is None or not any(map(is_chat, Provenance.of(trial.dataset).builds)):
+    if not trial.is_training or trial.tokenizer is None or not Provenance.of(trial.dataset).chats_first[0].has_chats:
         return
     saved = trainer.processing_class or getattr(trainer.data_collator, "tokenizer", None)
     if getattr(saved, "chat_template", None) != trial.tokenizer.chat_template:

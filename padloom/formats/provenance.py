@@ -35,17 +35,12 @@ def tokenizer_of(dataset: Any) -> Tokenizer:
         raise UnknownTokenizer("These rows were loaded without a tokenizer, or not by padloom.")
     if any(build.tokenizer is None for build in provenance.builds):
         raise UnknownTokenizer("Some of these rows were loaded without a tokenizer, or not by padloom.")
-    first, *others = map(_tokenizer, sorted(provenance.builds, key=lambda build: not is_chat(build)))
+    first, *others = map(_tokenizer, provenance.chats_first)
     if any(other.get_vocab() != first.get_vocab() for other in others):
         raise UnknownTokenizer("These rows were made with different tokenizers.")
     if any(edit() - set(first.all_special_ids) for edit in provenance.edits):
         raise UnknownTokenizer("A map has given these rows new ids, which may be those of another tokenizer.")
     return first
-
-
-def is_chat(build: Build) -> bool:
-    """Its tokenizer has the template that the rows were made with."""
-    return bool(build.report and build.report.format == "chat")
 
 
 def known_tokenizer(dataset: Any) -> Tokenizer | None:

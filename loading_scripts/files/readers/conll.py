@@ -53,8 +53,9 @@ class ConllReader(Reader):
         found, columns = list[str](), self.columns
         for number, line in enumerate(lines, place.number):
             cells = cells_of(line)
-            is_no_word = columns.word > 0 or len(cells) != columns.width or ("\t" not in line and COMMENT.match(line))
-            if line[0] == "#" and is_no_word and (not found or columns.number == 0):
+            may_be_comment = line[0] == "#" and (not found or columns.number == 0)
+            is_no_word = may_be_comment and (columns.word > 0 or len(cells) != columns.width)
+            if is_no_word or ("\t" not in line and COMMENT.match(line)):
                 continue
             if DOCUMENT_START in cells[:2] or cells == columns.header or (columns.is_conllu and NO_WORD.match(line)):
                 continue

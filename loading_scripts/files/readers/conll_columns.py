@@ -47,7 +47,7 @@ def find_columns(file: DataFile, word: int | None, tag: int | None, *, wants_tag
     with Shard(file).text() as stream:
         lines = [line for line in islice(stream, SAMPLED_LINES) if not line.startswith(("#", DOCUMENT_START))]
     sentences = [list(map(cells_of, run)) for is_blank, run in groupby(lines, str.isspace) if not is_blank]
-    header = sentences[0][0] if sentences and _is_header(sentences[0][0]) else []
+    header = sentences[0][0] if sentences and _has_header(list(chain.from_iterable(sentences))) else []
     sentences = [own for sentence in sentences if (own := [cells for cells in sentence if cells != header])]
     if not sentences:
         return ConllColumns(len(header) or 2, 0, 1, header=header)
@@ -78,7 +78,7 @@ def find_columns(file: DataFile, word: int | None, tag: int | None, *, wants_tag
         tag = None
     elif tag is None:
         named = [at for at in others if header and TAG_NAME.fullmatch(header[at])]
-        if number is not None and len(named or others) > 1 and not is_conllu and wants_tags:
+        if (number is not None or header) and len(named or others) > 1 and not is_conllu and wants_tags:
             examples = ", ".join(f"{at} ({listed(dict.fromkeys(columns[at]), 3)})" for at in others)
             raise FormatError(f"{file.name}: the tags could be in column {examples}. Choose one with tag_column=.")
         tag = UPOS if is_conllu else (named or others)[-1]
@@ -87,10 +87,13 @@ def find_columns(file: DataFile, word: int | None, tag: int | None, *, wants_tag
     return ConllColumns(width, word, tag, number, header, is_conllu)
 
 
-def _is_header(cells: list[str]) -> bool:
-    """`word POS` is one, but `word POS O` is a word with its tags."""
-    has_names = any(map(WORD_NAME.fullmatch, cells)) and any(map(TAG_NAME.fullmatch, cells))
-    return has_names and len(cells) < 12 and not any(map(ENTITY_TAG.fullmatch, cells))
+def _has_header(lines: list[list[str]]) -> bool:
+    """The first line names the words, and either names the tags or stands above a column of them."""
+    first, *others = lines
+    if not any(map(WORD_NAME.fullmatch, first)) or any(map(ENTITY_TAG.fullmatch, first)):
+        return False
+    columns = zip(*(cells for cells in others if len(cells) == len(first)), strict=True)
+    return any(map(TAG_NAME.fullmatch, first)) or any(map(_has_entities, columns))
 
 
 def _are_plain(sentences: Sentences) -> bool:
