@@ -178,13 +178,14 @@ def written(line, before="", above=""):
         (written("x\t{word}\t{tag}"), {"word_column": 1}),
         (written("doc\t0\t{n}\t{word}\t{tag}"), {}),
         (written("{word}\t{tag}", above="word\ttag\n"), {}),
+        (written('{n}\t"{word}"\t"{tag}"', above='"id"\t" token "\t"tag"\n'), {}),
         (written("{word} {tag}", above="Token Label\n\n"), {}),
         (written("{n}\t{tag}\t{word}\tx", above="id\tner\ttoken\tnote\n"), {}),
         (written("# line = 1\n{word}\t{tag}\t_", above="TOKEN\tNE-COARSE\tMISC\n"), {"tag_column": 1}),
         (written("{word}\t{tag}", before="#\thttp://example.org\t[2009]\n"), {}),
         (written("{n}\t{word}\t{tag}\tO", before="#\thttp://example.org\t[2009]\t\t\n"), {"tag_column": 2}),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_numbers_headers_and_comments_are_no_words(content, options):
     rows = load("a.tsv", content, **options)

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers.models import BPE, WordPiece
 
-from loading_scripts.core.arrays import runs, starts
+from loading_scripts.core.arrays import lists, runs, starts
 
 Flat = tuple[np.ndarray, np.ndarray]
 """The ids of all texts, and how many each has."""
@@ -163,10 +163,10 @@ def _gigatoken(state: str) -> Encode:
 
 def _with_old_characters(faster: Encode, exact: Encode, texts: pa.StringArray) -> Flat:
     """The engines' Unicode tables are of different ages, so a text with a newer character goes to `exact`."""
-    if pc.all(pc.string_is_ascii(texts)).as_py():
+    data = np.frombuffer(pc.binary_join(lists(texts, [len(texts)]), "")[0].as_buffer(), np.uint8)
+    if not (new := "".join(filter(_is_new, set(data[data > 127].tobytes().decode())))):
         return faster(texts)
-    if not (is_new := pc.match_substring_regex(texts, _new_characters())).true_count:
-        return faster(texts)
+    is_new = pc.match_substring_regex(texts, f"[{new}]")
     (ids, lengths), (own, own_lengths) = faster(pc.if_else(is_new, "", texts)), exact(texts.filter(is_new))
     rows = np.flatnonzero(is_new)
     ids, lengths[rows] = np.insert(ids, starts(lengths)[rows].repeat(own_lengths), own), own_lengths
@@ -174,19 +174,10 @@ def _with_old_characters(faster: Encode, exact: Encode, texts: pa.StringArray) -
 
 
 @cache
-def _new_characters() -> str:
-    """A pattern for all that Unicode 3.2 lacked, apart from plain symbols such as emoji."""
-
-    def is_new(char: str) -> bool:
-        is_plain_symbol = unicodedata.category(char)[0] == "S" and not unicodedata.decomposition(char)
-        return unicodedata.ucd_3_2_0.category(char) == "Cn" and not is_plain_symbol
-
-    # U+FDD0 to U+FDEF will never be characters, and stand for the special tokens of a chat.
-    points = np.array([*range(0x80, 0xFDD0), *range(0xFDF0, 0x10000), *range(0x1F000, 0x1FC00)])
-    old = points[[not is_new(chr(point)) for point in points.tolist()]]
-    spans = np.split(old, np.flatnonzero(np.diff(old) > 1) + 1)
-    ranges = "".join(rf"\x{{{span[0]:x}}}-\x{{{span[-1]:x}}}" for span in spans)
-    return rf"[^\x00-\x7f\x{{fdd0}}-\x{{fdef}}{ranges}]"
+def _is_new(char: str) -> bool:
+    """Whether Unicode 3.2 lacked it. Plain symbols such as emoji don't count, nor do the marks that a chat has."""
+    is_plain_symbol = unicodedata.category(char)[0] == "S" and not unicodedata.decomposition(char)
+    return unicodedata.ucd_3_2_0.category(char) == "Cn" and not is_plain_symbol and not "\ufdd0" <= char <= "\ufdef"
 
 
 class ByWord:

@@ -40,19 +40,21 @@ class ConllReader(Reader):
 
     def _regular(self, lines: list[str]) -> list[str] | None:
         """`_cells` for a sentence in which each line has just the right number of cells, all one separator apart."""
+        if self.columns.is_conllu or self.columns.is_quoted:
+            return None
         text, width, header = "".join(lines), self.columns.width, self.columns.header
         separator = "\t" if "\t" in text else " "
         cells = text.replace("\n", f"{separator}\n{separator}").split(separator)[:-1]
-        is_odd = self.columns.is_conllu or text[0] == "#" or DOCUMENT_START in text or "" in cells or " \n" in text
+        is_odd = text[0] == "#" or DOCUMENT_START in text or "" in cells or " \n" in text
         if is_odd or len(cells) != (width + 1) * len(lines) or cells[width :: width + 1] != ["\n"] * len(lines):
             return None
-        return None if header and header[-1] in cells else cells
+        return None if header and header[0] in cells else cells
 
     def _cells(self, lines: list[str], place: Place) -> list[str]:
         """The cells of a sentence's words, with a line break after those of each."""
         found, columns = list[str](), self.columns
         for number, line in enumerate(lines, place.number):
-            cells = cells_of(line)
+            cells = cells_of(line, columns.is_quoted)
             may_be_comment = line[0] == "#" and (not found or columns.number == 0)
             is_no_word = may_be_comment and (columns.word > 0 or len(cells) != columns.width)
             if is_no_word or ("\t" not in line and COMMENT.match(line)):

@@ -11,8 +11,9 @@ from loading_scripts.files.errors import FormatError, listed
 
 SAMPLED_LINES = 2000
 DOCUMENT_START = "-DOCSTART-"
-WORD_NAME = re.compile(r"words?|tokens?|forms?|text", re.IGNORECASE)
-TAG_NAME = re.compile(r"(\w+[-_ ])?(tags?|labels?)|ner?|[ux]?pos|chunk|entity|class|bio|iob2?", re.IGNORECASE)
+WORD_NAME = re.compile(r" *(words?|tokens?|forms?|text) *", re.IGNORECASE)
+TAG_NAME = re.compile(r" *((\w+[-_ ])?(tags?|labels?)|ner?|[ux]?pos|chunk|entity|class|bio|iob2?) *", re.IGNORECASE)
+QUOTED = re.compile(r'".*"')
 NUMBER = re.compile(r"\d+([-.]\d+)?")
 ENTITY_TAG = re.compile(r"O|[BIESLUM]-\S+")
 ANY_TAG = re.compile(rf"{ENTITY_TAG.pattern}|[A-Z][^a-z]*|\d{{1,2}}")
@@ -30,6 +31,8 @@ class ConllColumns:
     """The column that counts the lines."""
     header: Sequence[str] = ()
     is_conllu: bool = False
+    is_quoted: bool = False
+    """Each text is in quotes, as R and some spreadsheets write a table."""
 
     def other_names(self) -> list[str]:
         """For the report."""
@@ -37,16 +40,19 @@ class ConllColumns:
         return [self.header[at] if self.header else f"column {at}" for at in others]
 
 
-def cells_of(line: str) -> list[str]:
+def cells_of(line: str, is_quoted: bool = False) -> list[str]:
     line = line.rstrip("\n\t ")
-    return line.split("\t") if "\t" in line else [cell for cell in line.split(" ") if cell]
+    cells = line.split("\t") if "\t" in line else [cell for cell in line.split(" ") if cell]
+    return [cell[1:-1].replace('""', '"') if QUOTED.fullmatch(cell) else cell for cell in cells] if is_quoted else cells
 
 
 def find_columns(file: DataFile, word: int | None, tag: int | None, *, wants_tags: bool) -> ConllColumns | None:
     """`word` and `tag` are the user's choices. A file that has a plain sentence on each line has no columns."""
     with Shard(file).text() as stream:
         lines = [line for line in islice(stream, SAMPLED_LINES) if not line.startswith(("#", DOCUMENT_START))]
-    sentences = [list(map(cells_of, run)) for is_blank, run in groupby(lines, str.isspace) if not is_blank]
+    is_quoted = all(QUOTED.fullmatch(cell) or cell.isdigit() for line in lines for cell in cells_of(line))
+    runs = (run for is_blank, run in groupby(lines, str.isspace) if not is_blank)
+    sentences = [[cells_of(line, is_quoted) for line in run] for run in runs]
     header = sentences[0][0] if sentences and _has_header(list(chain.from_iterable(sentences))) else []
     sentences = [own for sentence in sentences if (own := [cells for cells in sentence if cells != header])]
     if not sentences:
@@ -84,7 +90,7 @@ def find_columns(file: DataFile, word: int | None, tag: int | None, *, wants_tag
         tag = UPOS if is_conllu else (named or others)[-1]
     elif tag == word:
         raise FormatError(f"{file.name}: column {tag} holds the words. Check tag_column= and word_column=.")
-    return ConllColumns(width, word, tag, number, header, is_conllu)
+    return ConllColumns(width, word, tag, number, header, is_conllu, is_quoted)
 
 
 def _has_header(lines: list[list[str]]) -> bool:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 from xml.etree import ElementTree
@@ -12,7 +12,8 @@ from loading_scripts.files.data_files import BLOCK_SIZE
 
 DIMENSION = re.compile(rb'dimension ref="(?:[A-Z]+\d+:)?([A-Z]+\d+)"')
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+\d+)"[^>]*(?<!/)>\s*<(?!/)')
-NOTABLE = re.compile(rb"""t=["']e["']|[<:]f[ >/]|mergeCell """)
+NOTABLE = (b' t="e"', b"</f>", b":f>", b"mergeCell ")
+"""An error, a formula, or merged cells."""
 NO_FORMULA = re.compile(r"[)\]}=<>*/^&,;:.!?]")
 """No formula begins so. pandas writes every text that begins with `=` as one, such as `=) nice`."""
 Spot = tuple[int, int]
@@ -55,11 +56,17 @@ def cell_count(archive: zipfile.ZipFile, path: str, most: int) -> int:
     return rows * (columns + 1)
 
 
+def notable_sheets(archive: zipfile.ZipFile, paths: Iterable[str]) -> set[str]:
+    """Those that are worth the time of `notes_on`."""
+    found = set()
+    for path in paths:
+        with archive.open(path) as file:
+            found |= {path} if any(mark in block for block in _blocks(file) for mark in NOTABLE) else set()
+    return found
+
+
 def notes_on(archive: zipfile.ZipFile, path: str) -> SheetNotes:
     notes = SheetNotes()
-    with archive.open(path) as file:
-        if not any(map(NOTABLE.search, _blocks(file))):
-            return notes
     # A writer that calculates nothing says so, and stores 0 or nothing for each formula.
     is_stale = re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
     row = 0

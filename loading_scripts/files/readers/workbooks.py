@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
@@ -17,7 +18,14 @@ from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, listed, printable, shown
 from loading_scripts.files.limits import LARGEST_WORKBOOK, MOST_CELLS
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, folded, matches, twice
-from loading_scripts.files.readers.sheet_xml import BadCell, SheetNotes, cell_count, notes_on, sheet_paths
+from loading_scripts.files.readers.sheet_xml import (
+    BadCell,
+    SheetNotes,
+    cell_count,
+    notable_sheets,
+    notes_on,
+    sheet_paths,
+)
 from loading_scripts.files.readers.sniffing import HEADER_WITHIN, is_header, named_width, no_header
 
 ROWS_PER_BLOCK = 4096
@@ -42,7 +50,8 @@ class WorkbookReader(Reader):
         named, block, may_be_header = named_width(names, wanted.values()), head[skipped:], not skipped
         while block := block + list(islice(rows, ROWS_PER_BLOCK)):
             for number, cells in block:
-                self._check(Place(shard, number, "row"), cells, names, wanted, named)
+                if cells == names or any(cells[named:]) or BadCell in map(type, cells):
+                    self._check(Place(shard, number, "row"), cells, names, wanted, named)
             columns = {key: [cells[at] for _, cells in block] for key, at in wanted.items()}
             signs = Signs(may_be_header, last_values=block[-1][1])
             yield Records(shard, [number for number, _ in block], columns, names, "row", signs=signs)
@@ -94,8 +103,11 @@ class WorkbookReader(Reader):
                 paths = sheet_paths(archive := zipfile.ZipFile(stream))
                 _check_size(archive, paths.values(), name)
                 stream.seek(0)
-                sheet = self._sheet(CalamineWorkbook.from_filelike(stream), name)
-                notes = notes_on(archive, paths[sheet.name])
+                workbook = CalamineWorkbook.from_filelike(stream)
+                with ThreadPoolExecutor(1) as beside:  # Both unpack the same XML, and neither holds Python's lock.
+                    notable = beside.submit(notable_sheets, archive, paths.values())
+                    sheet = self._sheet(workbook, name)
+                notes = notes_on(archive, path) if (path := paths[sheet.name]) in notable.result() else SheetNotes()
             except FormatError:
                 raise
             except (zipfile.BadZipFile, zlib.error, CalamineError, ParseError, KeyError, ValueError) as error:
@@ -133,7 +145,7 @@ def _filled_rows(sheet: Any, notes: SheetNotes) -> Iterator[Row]:
         cells: list[Any] = [cell if type(cell) is str else _as_text(cell) for cell in next(rows, [""] * sheet.width)]
         if number in special:
             cells = [special[number].get(at, cell) for at, cell in enumerate(cells)]
-        if not any(cell.strip() if type(cell) is str else cell for cell in cells):
+        if not any(map(str.strip, map(str, cells) if number in special else cells)):
             continue
         for at, (last, cell) in spanning.items():
             cells[at] = cell if number <= last else cells[at]
