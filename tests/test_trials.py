@@ -11,6 +11,7 @@ import padloom
 from collators import CausalCollator
 from padloom.demo import SAMPLES
 from padloom.unpadding.probe import probe
+from padloom.unpadding.state import state_of
 from tests.architectures import ALL, small_model
 from tests.families import tiny_model
 from tests.flash import with_flash
@@ -105,7 +106,7 @@ def replica(module):
 def test_flash_attention_in_a_replica(is_tried, monkeypatch):
     stock, ours = tiny_model("llama"), padloom.unpad(with_flash(tiny_model("llama"), monkeypatch))
     if not is_tried:  # As when the model has moved to its GPU since.
-        ours.unpadding.clear()
+        state_of(ours).known.clear()
     ours, batch = replica(ours), padded_batch(stock, "CausalLM")
     assert not list(ours.parameters())
     with embedded(ours) as shapes:

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import padloom
 from padloom.unpadding import plan, private_api
 from padloom.unpadding.batch import Batch
+from padloom.unpadding.state import state_of
 from tests.families import tiny_model
 from tests.flash import with_flash
 from tests.unpadding import (
@@ -148,7 +149,7 @@ def test_a_change_of_attention_is_tried_anew():
     ours.set_attn_implementation("eager")
     batch = padded_batch(ours, CLASSES)
     step(ours, batch)
-    assert len(ours.unpadding) == 2
+    assert len(state_of(ours).known) == 2
     assert_unpadded_step(expected, ours, batch)
 
 
@@ -171,11 +172,10 @@ def test_other_modules_are_refused():
         padloom.unpad(torch.nn.Linear(1, 1))
 
 
-def test_a_forward_that_other_code_replaced_is_left_alone(caplog):
+def test_a_forward_that_other_code_replaced_stays():
     model = tiny_model("llama")
     model.forward = lambda: "theirs"
     assert padloom.unpad(model)() == "theirs"
-    assert "other code has replaced its forward" in caplog.text
 
 
 def replica(module):
@@ -254,6 +254,6 @@ def test_a_plan_holds_each_row_whole_and_in_order(lengths, left, widest):
         slots = found.slots[row[mask]]
         assert places[slots].tolist() == row[mask].tolist()
         assert (np.diff(slots) == 1).all()
-        if found.is_packed:
+        if found.way == "packed":
             assert found.calls[0].offsets.ravel()[slots].tolist() == list(range(len(slots)))
             assert found.calls[0].places.shape[1] <= widest

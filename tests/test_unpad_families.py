@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from padloom.unpadding.subclass import verdict_of
+from padloom.unpadding.state import verdict_of
 from tests.helpers import ROOT
 from tests.unpadding import assert_same_outputs, assert_same_step, operations, padded_batch, step, twins
 
@@ -85,11 +85,11 @@ def test_a_window_that_a_mask_would_override_is_kept():
 @pytest.mark.parametrize(
     ("family", "level", "line"),
     [
-        ("bert", logging.INFO, "BertModel packs its batches, and keeps their sequences apart by position_ids."),
+        ("bert", logging.INFO, "BertModel can pack its batches. It keeps their sequences apart by position_ids."),
         (
             "bloom",
             logging.INFO,
-            "BloomModel runs its batches in groups of similar length. "
+            "BloomModel can run its batches in groups of similar length. "
             "It cannot pack them, because the examples of a row see each other.",
         ),
         ("fnet", logging.WARNING, "FNetModel runs as before, because the padding changes its results."),

@@ -26,6 +26,7 @@ class Batch:
     own_positions: np.ndarray | None = None
     targets: np.ndarray | None = None
     """Where a token's state is scored against a label."""
+    token_types: np.ndarray | None = None
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -39,10 +40,11 @@ class Batch:
     @cached_property
     def situation(self) -> Situation:
         left = not self.real[:, 0].all()
+        both_sides = left and not self.real[:, -1].all()
         if self.pad_id is None:
-            return Situation(left)
+            return Situation(left, both_sides=both_sides)
         is_pad = self.ids == self.pad_id
-        return Situation(left, bool((~is_pad & ~self.real).any()), bool((is_pad & self.real).any()))
+        return Situation(left, bool((~is_pad & ~self.real).any()), bool((is_pad & self.real).any()), both_sides)
 
     def positions(self, numbering: Numbering) -> np.ndarray | None:
         if self.own_positions is not None or numbering == "none":
@@ -74,19 +76,20 @@ def is_plain(arguments: dict[str, Any], *others: str) -> bool:
     return True
 
 
-def read_batch(arguments: dict[str, Any], verdict: Verdict, pad_id: int | None) -> Batch | None:
+def read_batch(arguments: dict[str, Any], verdict: Verdict) -> Batch | None:
     """The batch of a call, or `None` if a result could depend on its padding."""
     if not is_plain(arguments, *FOR_THE_HEAD):
         return None
-    names = ["input_ids", "attention_mask", "position_ids"]
+    names = ["input_ids", "attention_mask", "position_ids"] + ["token_type_ids"] * verdict.causal
     if verdict.labels_tokens and (labels := arguments.get("labels")) is not None:
         if not isinstance(labels, Tensor) or labels.shape != arguments["input_ids"].shape:
             return None
         names.append("labels")
     arrays = _on_host({name: arguments[name] for name in names if arguments.get(name) is not None})
     mask = arrays["attention_mask"]
-    batch = Batch(arrays["input_ids"], mask == 1, pad_id, arrays.get("position_ids"))
-    if not _is_padded_on_one_side(mask, batch) or not _has_plain_positions(batch):
+    batch = Batch(arrays["input_ids"], mask == 1, verdict.pad_id, arrays.get("position_ids"))
+    batch.token_types = arrays.get("token_type_ids")
+    if batch.situation not in verdict.ways or not _has_no_hole(mask, batch) or not _has_plain_positions(batch):
         return None
     if "labels" in arrays:
         batch.targets = arrays["labels"] != IGNORE
@@ -108,10 +111,10 @@ def _on_host(tensors: dict[str, Tensor]) -> dict[str, np.ndarray]:
     return dict(zip(tensors, torch.stack(parts).numpy(force=True), strict=True))
 
 
-def _is_padded_on_one_side(mask: np.ndarray, batch: Batch) -> bool:
-    steps = np.diff(batch.real.view(np.int8))
-    on_right, on_left = (steps <= 0).all(), (steps >= 0).all()
-    return bool((on_right or on_left) and batch.lengths.all() and not mask[~batch.real].any())
+def _has_no_hole(mask: np.ndarray, batch: Batch) -> bool:
+    """Whether each row has one run of real tokens."""
+    openings = batch.real[:, 0] + (batch.real[:, 1:] > batch.real[:, :-1]).sum(1)
+    return bool((openings == 1).all() and not mask[~batch.real].any())
 
 
 def _has_plain_positions(batch: Batch) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,7 @@ NO_ANSWER = -10_000.0
 
 
 def body_of(model: Any, verdict: Verdict) -> Body:
-    module = model.get_submodule(verdict.body)
-    return Body(module, module if verdict.body else partial(stock_class(type(model)).forward, model), verdict)
+    return Body(model.get_submodule(verdict.body), verdict)
 
 
 def run_unpadded(model: Any, verdict: Verdict, arguments: dict[str, Any], batch: Batch, plan: Plan | None) -> Any:

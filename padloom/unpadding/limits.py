@@ -1,6 +1,7 @@
 """What a trial on a few tokens cannot see: settings that act on long rows or in training only, and what work costs."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from padloom.unpadding.verdict import Verdict
 
 BY_WIDTH = ("expert_capacity", "num_landmarks", "attention_chunk_size", "lsh_attn_chunk_length", "num_global_tokens")
 """With these settings, a token's state depends on how wide its row is."""
-WINDOW_WORDS = ("window", "local", "radius", "block")
+WINDOW = re.compile(r"(?!.*(layers|pattern|experts|heads|freq|theta|blocks)$).*(window|local|radius|block)")
 POSITION_COUNTS = ("_positions", "max_position_embeddings", "max_seq_len")
 OUTPUTS = ("attentions", "hidden_states", "router_logits")
 UNLIMITED = 1 << 30
@@ -25,18 +26,23 @@ class Limits:
     widest_batch: int
     """Rotary embeddings that stretch with the widest row do so past this width."""
     widest_row: int
-    longest_packed: int
-    """A 4-D mask takes the place of a layer's own window, so sequences must fit well within that."""
+    longest_masked: int
+    """A 4-D mask takes the place of a layer's own window, so sequences must fit within that."""
     hidden_size: int
     embedding_share: float
     """The embedding's weights beside all others of the body."""
 
-    def costs(self, body: Any, device: torch.device) -> Costs:
+    def widest_tree(self, longest: int) -> int:
+        """A model that takes rows past its stated reach has no table of that size."""
+        return max(self.widest_row, longest) if longest <= self.widest_row + 2 else self.widest_batch
+
+    def costs(self, body: Any, device: torch.device, *, masked: bool = False) -> Costs:
+        """`masked` work gains nothing from FlashAttention."""
         if device.type == "cpu":
             # Each call makes a whole gradient for the embedding.
             return Costs(2 * self.hidden_size, 40 + 30 * self.embedding_share * body.training)
         # A GPU is bound by the launches of its kernels until a call has so many tokens. These two are estimates.
-        return Costs(math.inf if uses_flash(body) else 6 * self.hidden_size, 8e8 / self.hidden_size**2)
+        return Costs(math.inf if uses_flash(body) and not masked else 6 * self.hidden_size, 8e8 / self.hidden_size**2)
 
 
 def obstacle(model: Any) -> str | None:
@@ -49,27 +55,35 @@ def obstacle(model: Any) -> str | None:
     return None
 
 
+def tree_attention(model: Any) -> str | None:
+    """The implementation that takes a tree's mask, or `None` if there is none that is both exact and frugal."""
+    if (own := private_api.attention_of(model)) in ("sdpa", "eager"):
+        return own
+    caps_scores = any(name == "attn_logit_softcapping" and value for name, value in _settings(model))
+    return "sdpa" if private_api.supports_sdpa(model) and not caps_scores else None
+
+
 def limits_of(model: Any, verdict: Verdict) -> Limits:
     body = model.get_submodule(verdict.body)
     config, settings = body.config.get_text_config(), list(_settings(model))
     numbers = [(name, value) for name, value in settings if type(value) is int and value > 0]
     reach = min((value for name, value in numbers if name.endswith(POSITION_COUNTS)), default=UNLIMITED)
     stretches = any(value in ("dynamic", "longrope") for _, value in settings)
-    window = min((value for name, value in numbers if any(word in name for word in WINDOW_WORDS)), default=UNLIMITED)
+    window = min((value for name, value in numbers if WINDOW.match(name)), default=UNLIMITED)
     embedding = body.get_input_embeddings().weight
     others = sum(weight.numel() for weight in weights_of(body)) - embedding.numel()
     return Limits(
         widest_batch=reach if stretches else UNLIMITED,
         widest_row=reach - 2,  # RoBERTa's first two positions are not for tokens.
-        longest_packed=UNLIMITED if verdict.apart_by == "position_ids" else window // 2,
+        longest_masked=window if verdict.causal else window // 2,
         hidden_size=getattr(config, "hidden_size", embedding.shape[1]),
         embedding_share=embedding.numel() / max(others, 1),
     )
 
 
-def needs_padding(model: Any, verdict: Verdict, arguments: dict[str, Any]) -> bool:
+def needs_padding(model: Any, verdict: Verdict, arguments: dict[str, Any], labelled: bool) -> bool:
     """Whether this call asks for what only the padded batch can give."""
-    config, labelled = model.config, arguments.get("labels") is not None
+    config = model.config
     if not config.return_dict or any(getattr(config, f"output_{name}", False) for name in OUTPUTS):
         return True
     if verdict.causal:

@@ -1,7 +1,7 @@
 """Lays out a batch's real tokens for the body's calls, in the way that a small cost model finds cheapest."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,27 +20,27 @@ class Costs(NamedTuple):
     """The width of a row at which attention doubles a token's cost."""
     call: float
 
-    def of(self, rows: np.ndarray | int, width: int) -> np.ndarray | float:
+    def of(self, rows: np.ndarray | int, width: np.ndarray | int) -> np.ndarray | float:
         return self.call + rows * width * (1 + width / self.attention_width)
 
 
 class Call(NamedTuple):
-    """One call of the body. Both arrays are (rows, width)."""
+    """One call of the body. All arrays are (rows, width)."""
 
     places: np.ndarray
     """Where in the batch each token comes from."""
     offsets: np.ndarray | None = None
     """For packed rows, how far into its sequence each token lies."""
+    ends: np.ndarray | None = None
+    """For trees, the column after each token's last descendant."""
 
 
 class Plan(NamedTuple):
     calls: list[Call]
     slots: np.ndarray
     """For each real place of the batch, the index of its token among those of all calls."""
-
-    @property
-    def is_packed(self) -> bool:
-        return self.calls[0].offsets is not None
+    way: Literal["packed", "grouped", "tree"]
+    cost: float = 0
 
 
 def cheapest(batch: Batch, costs: Costs, widest_packed: int, most_groups: int) -> Plan | None:
@@ -59,8 +59,8 @@ def cheapest(batch: Batch, costs: Costs, widest_packed: int, most_groups: int) -
         if filled.max() <= widest_packed and (cost := costs.of(len(filled), filled.max())) < limit:
             rows, limit = packing, cost
     if rows is not None:
-        return packed(batch, rows)
-    return None if groups is None else grouped(batch, groups)
+        return packed(batch, rows)._replace(cost=float(limit))
+    return None if groups is None else grouped(batch, groups)._replace(cost=float(limit))
 
 
 def packed(batch: Batch, rows: np.ndarray) -> Plan:
@@ -73,7 +73,7 @@ def packed(batch: Batch, rows: np.ndarray) -> Plan:
     places[given], offsets[given] = taken, runs(np.zeros_like(lengths), lengths)
     slots = np.zeros(batch.real.size, np.int64)
     slots[taken] = given
-    return Plan([Call(places.reshape(-1, width), offsets.reshape(-1, width))], slots)
+    return Plan([Call(places.reshape(-1, width), offsets.reshape(-1, width))], slots, "packed")
 
 
 def grouped(batch: Batch, groups: Sequence[np.ndarray]) -> Plan:
@@ -85,7 +85,7 @@ def grouped(batch: Batch, groups: Sequence[np.ndarray]) -> Plan:
     taken = np.concatenate([call.places.ravel() for call in calls])
     slots = np.zeros(batch.real.size, np.int64)
     slots[taken] = np.arange(len(taken))
-    return Plan(calls, slots)
+    return Plan(calls, slots, "grouped")
 
 
 def _packings(lengths: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,5 +1,6 @@
 """Ways into a stock model. All that this package uses of other libraries' private attributes is here."""
 
+import copy
 import inspect
 from functools import cache
 from typing import Any
@@ -33,8 +34,38 @@ def view_with(module: nn.Module, path: str, replacement: Any) -> Any:
     """
     name, _, rest = path.partition(".")
     child = view_with(module.get_submodule(name), rest, replacement) if rest else replacement
+    return _view(module, _modules=module._modules | {name: child})
+
+
+def view_with_attention(module: nn.Module, attention: str) -> Any:
+    """The same for another attention implementation. A layer that is computed again for its gradient keeps that."""
+    configs: dict[int, Any] = {}
+
+    def viewed(part: Any) -> Any:
+        children = {name: viewed(child) for name, child in part._modules.items() if child is not None}
+        own = {}
+        if hasattr(config := vars(part).get("config"), "_attn_implementation_internal"):
+            own["config"] = configs.setdefault(id(config), copy.copy(config))
+            own["config"]._attn_implementation_internal = attention
+        if not own and all(child is part._modules[name] for name, child in children.items()):
+            return part
+        return _view(part, _modules=part._modules | children, **own)
+
+    return viewed(module)
+
+
+def can_switch_attention(model: Any) -> bool:
+    """A view would lose the hooks that fetch the weights of a model that is sharded, or spread over devices."""
+    return not is_sharded(model) and not any(hasattr(module, "_hf_hook") for module in model.modules())
+
+
+def supports_sdpa(model: Any) -> bool:
+    return model._supports_sdpa
+
+
+def _view(module: nn.Module, **attributes: Any) -> Any:
     view = object.__new__(type(module))
-    vars(view).update(vars(module), _modules=module._modules | {name: child})
+    vars(view).update(vars(module), **attributes)
     for bound_to_original in ("forward", "_compiled_call_impl"):
         vars(view).pop(bound_to_original, None)
     return view
@@ -71,9 +102,7 @@ def checkpoints_reentrantly(model: Any) -> bool:
 
 def has_adapters_by_row(model: Any) -> bool:
     """PEFT hands such choices for each row as `adapter_names` to its layers through hooks, behind the model's back."""
-    return hasattr(model, "peft_config") and any(
-        module._forward_pre_hooks for module in model.modules() if hasattr(module, "base_layer")
-    )
+    return any(module._forward_pre_hooks and "base_layer" in module._modules for module in model.modules())
 
 
 def has_batch_norm(model: Any) -> bool:

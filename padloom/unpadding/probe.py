@@ -1,9 +1,9 @@
 """Tries a model on a few tokens, and keeps each way to spare its padding that proves right."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import product
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
@@ -22,17 +22,20 @@ from collators.separation import (
     packing_fault,
     trial_ids,
 )
-from padloom.unpadding import plan
+from padloom.unpadding import plan, trees
 from padloom.unpadding.batch import Batch
 from padloom.unpadding.body import Body
+from padloom.unpadding.callers import AS_BEFORE, calling
 from padloom.unpadding.head import body_of, is_handed_on, run_on_tokens
-from padloom.unpadding.limits import obstacle
-from padloom.unpadding.private_api import by_name, parameters_of, stock_class
+from padloom.unpadding.limits import obstacle, tree_attention
+from padloom.unpadding.private_api import attention_of, by_name, parameters_of, stock_class
 from padloom.unpadding.verdict import Head, Numbering, Separator, Situation, Verdict, Ways
 
 LENGTHS, WIDTH = np.array([10, 5, 7, 4]), 11
 ROWS, GROUPS = np.array([0, 0, 1, 1]), [np.array([1, 3]), np.array([0, 2])]
 """Where the trial's sequences go when it is packed, and when it is grouped."""
+SHARED = np.array([3, 2, 3, 0])
+"""How many tokens each has in common with the first. Most of each lies in a branch of its own."""
 EXACT = 1e-5
 
 
@@ -41,7 +44,8 @@ def probe(model: Any) -> Verdict:
     if reason := obstacle(model):
         return Verdict(reason=reason)
     try:
-        return on_trial(model, lambda tolerance: _Probe(model, tolerance).run())
+        with calling(AS_BEFORE):
+            return on_trial(model, lambda tolerance: _Probe(model, tolerance).run())
     except Unproved as error:
         return Verdict(reason=str(error))
     except Exception as error:
@@ -55,12 +59,12 @@ def pad_id_of(model: Any) -> int | None:
 
 class _Probe:
     def __init__(self, model: Any, tolerance: float) -> None:
-        self.model, self.verdict = model, Verdict()
-        self.pad_id, self.tolerance = pad_id_of(model), tolerance
+        self.model, self.tolerance, self.pad_id = model, tolerance, pad_id_of(model)
+        self.verdict, self.takes_trees = Verdict(pad_id=self.pad_id), False
 
     def run(self) -> Verdict:
         """1. Find the body, and what lies on it.
-        2. Find what keeps the sequences of a packed row apart.
+        2. Find what keeps the sequences of a packed row apart, and whether a mask does, as a tree needs.
         3. In each situation, see that the padding reaches no output, and find the numbering for each way.
         """
         verdict = self.verdict
@@ -69,8 +73,13 @@ class _Probe:
         if verdict.labels_tokens:
             self._try_head_on_one_row()
         self._find_separation()
-        for traits in product((False, True), repeat=3 if self.pad_id is not None else 1):
-            situation = Situation(*traits)
+        for situation in starmap(Situation, product((False, True), repeat=4)):
+            needs_pad_id, is_rare = (
+                situation.foreign_padding or situation.pad_in_text,
+                not (situation.left and verdict.causal),
+            )
+            if (needs_pad_id and self.pad_id is None) or (situation.both_sides and is_rare):
+                continue
             verdict.ways[situation] = Ways()
             if (reason := self._find_ways(situation)) and situation == Situation():
                 verdict.reason = reason
@@ -146,22 +155,28 @@ class _Probe:
 
     def _find_separation(self) -> None:
         verdict, body = self.verdict, self._body
+        means: list[Separator] = ["position_ids"] if uses_flash(body.module) else ["position_ids", "a 4-D mask"]
+        for separator in means:
+            if (fault := self._packing_fault(body, separator)) is None:
+                verdict.apart_by = separator
+                break
+            verdict.reason = verdict.reason or fault
+        if verdict.causal and verdict.apart_by and body.takes("position_ids") and (name := tree_attention(body.module)):
+            verdict.tree_attention = None if name == attention_of(body.module) else name
+            self.takes_trees = verdict.apart_by == "a 4-D mask" or not self._packing_fault(body.for_trees, "a 4-D mask")
+
+    def _packing_fault(self, body: Body, separator: Separator) -> str | None:
+        body = Body(body.module, replace(self.verdict, apart_by=separator))
 
         def run(ids: Tensor, offsets: Tensor) -> Tensor:
             inputs = body.keeping_apart(offsets.numpy(force=True), ids.device) | body.settings
             positions = {"position_ids": offsets} if body.takes("position_ids") else {}
             return body.run(input_ids=ids, **positions, **inputs).last_hidden_state
 
-        means: list[Separator] = ["position_ids"] if uses_flash(body.module) else ["position_ids", "a 4-D mask"]
-        for verdict.apart_by in means:
-            try:
-                fault = packing_fault(body.module, run, self.tolerance)
-            except Exception as error:
-                fault = failure(error)
-            if fault is None:
-                return
-            verdict.reason = verdict.reason or fault
-        verdict.apart_by = None
+        try:
+            return packing_fault(body.module, run, self.tolerance)
+        except Exception as error:
+            return failure(error)
 
     def _find_ways(self, situation: Situation) -> str | None:
         """Note the ways that are right in a situation. If packing isn't among them, return why."""
@@ -182,26 +197,37 @@ class _Probe:
             if gradient_of(*used)[~real].any() or reach[0][~real].any():
                 return "the padding changes its results"
         numberings: list[Numbering] = ["count", "after pad", "column"] if self._body.takes("position_ids") else []
-        ways = Ways(grouped=self._best(["none", *numberings], arguments, batch, plan.grouped(batch, GROUPS), states))
-        if self.verdict.apart_by:
-            packed = self._best([*numberings, "none"], arguments, batch, plan.packed(batch, ROWS), states)
-            ways = ways._replace(packed=packed)
-        self.verdict.ways[situation] = ways
+        packing: list[Numbering] = numberings if self.verdict.apart_by == "position_ids" else [*numberings, "none"]
+
+        def best(numberings: Sequence[Numbering], plan_for: Callable[[Numbering], plan.Plan]) -> Numbering | None:
+            return self._best(numberings, arguments, batch, plan_for, states)
+
+        ways = self.verdict.ways[situation] = Ways(
+            best(packing, lambda _: plan.packed(batch, ROWS)) if self.verdict.apart_by else None,
+            None if situation.both_sides else best(["none", *numberings], lambda _: plan.grouped(batch, GROUPS)),
+            best(numberings, lambda numbering: _one_tree(batch, numbering)) if self.takes_trees else None,
+        )
+        if situation == Situation():  # With left padding, rows may begin at other positions, and so show no branch.
+            self.takes_trees = bool(ways.tree)
         if not any(ways):
             return "its results depend on the width of the batch"
         return "no numbering of packed tokens gives its results" if self.verdict.apart_by and not ways.packed else None
 
     def _best(
-        self, numberings: Sequence[Numbering], arguments: dict[str, Any], batch: Batch, way: plan.Plan, expected: Tensor
+        self,
+        numberings: Sequence[Numbering],
+        arguments: dict[str, Any],
+        batch: Batch,
+        plan_for: Callable[[Numbering], plan.Plan],
+        expected: Tensor,
     ) -> Numbering | None:
         """The numbering that comes closest, as several may be within the tolerance of a low precision."""
         best, least = None, self.tolerance
         for numbering in numberings:
-            if numbering == "none" and way.is_packed and self.verdict.apart_by == "position_ids":
-                continue
-            body = body_of(self.model, replace(self.verdict, ways={batch.situation: Ways(numbering, numbering)}))
+            body = body_of(self.model, replace(self.verdict, ways={batch.situation: Ways(*[numbering] * 3)}))
             with suppress(Exception):
-                if (error := _error(body.unpadded(arguments, batch, way).last_hidden_state, expected, batch)) < least:
+                states = body.unpadded(arguments, batch, plan_for(numbering)).last_hidden_state
+                if (error := _error(states, expected, batch)) < least:
                     best, least = numbering, error
             if least < EXACT:
                 break
@@ -221,8 +247,10 @@ class _Probe:
 
     def _body_arguments(self, situation: Situation) -> dict[str, Any]:
         ids = trial_ids(self.model, len(LENGTHS), WIDTH)
-        real = np.arange(WIDTH) < LENGTHS[:, None]
-        mask = torch.from_numpy(real[:, ::-1].copy() if situation.left else real).to(ids.device)
+        offsets = np.arange(WIDTH) - (WIDTH - LENGTHS[:, None]) * situation.left // (1 + situation.both_sides)
+        mask = torch.from_numpy((offsets >= 0) & (offsets < LENGTHS[:, None])).to(ids.device)
+        for row, size in enumerate(SHARED.tolist()):
+            ids[row, (mask[row] & (mask[row].cumsum(0) <= size))] = ids[0, mask[0]][:size]
         if self.pad_id is not None and not situation.foreign_padding:
             ids[~mask] = self.pad_id
         if situation.pad_in_text:
@@ -238,6 +266,12 @@ class _Probe:
     def _batch(self, arguments: dict[str, Any]) -> Batch:
         ids, mask = (arguments[name].numpy(force=True) for name in ("input_ids", "attention_mask"))
         return Batch(ids, mask == 1, self.pad_id)
+
+
+def _one_tree(batch: Batch, numbering: Numbering) -> plan.Plan:
+    positions = batch.positions(numbering)
+    assert positions is not None
+    return trees.planted(batch, trees.Prefixes.in_batch(batch, positions), [[np.arange(len(LENGTHS))]])
 
 
 def _tensors(output: Any) -> dict[str, Tensor]:

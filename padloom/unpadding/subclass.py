@@ -1,58 +1,36 @@
-"""Gives one model a new `forward` through a subclass, which copies, replicas and pickles of the model then share."""
+"""Gives a model and its body a new `forward` through a subclass, which copies, replicas and pickles then share."""
 
 import inspect
-import logging
-import threading
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from collators.private_api import uses_flash
-from loading_scripts.files.errors import printable
-from padloom.unpadding import private_api
-from padloom.unpadding.batch import Batch, read_batch
+from padloom.unpadding import plan, private_api, trees
+from padloom.unpadding.batch import FOR_THE_HEAD, Batch, is_plain, read_batch
+from padloom.unpadding.callers import AS_BEFORE, CALLER, Caller, calling, is_bypassed, noted, through_body
 from padloom.unpadding.head import body_of, run_unpadded
-from padloom.unpadding.limits import Limits, limits_of, needs_one_call, needs_padding
-from padloom.unpadding.plan import Plan, cheapest
-from padloom.unpadding.probe import pad_id_of, probe
+from padloom.unpadding.limits import Limits, needs_one_call, needs_padding
+from padloom.unpadding.plan import Plan
+from padloom.unpadding.state import state_of, verdict_of
 from padloom.unpadding.verdict import Verdict
-
-ONE_TRIAL = threading.RLock()
 
 
 class Unpadded:
     """Marks the subclasses."""
 
 
-def make_unpadded(model: Any) -> bool:
-    """Change the model's class, unless an attribute of the model would hide the new `forward`."""
-    attribute = private_api.forward_attribute(model)
-    if attribute and getattr(vars(model)[attribute], "__func__", None) is not type(model).forward:
-        return False
-    model.__class__, model.unpadding = _subclass_of(model.__class__), {}
-    if attribute:
+def make_unpadded(model: Any) -> None:
+    """Change the model's class. A `forward` that other code has put on the model stays in place."""
+    if isinstance(model, Unpadded):
+        return
+    attribute, stock = private_api.forward_attribute(model), type(model).forward
+    model.__class__ = _subclass_of(model.__class__)
+    if attribute and getattr(vars(model)[attribute], "__func__", None) is stock:
         setattr(model, attribute, type(model).forward.__get__(model))
-    return True
-
-
-def verdict_of(model: Any) -> tuple[Verdict, Limits | None]:
-    """The model is tried again after a change that bears on the result, as when `Trainer` sets its padding id."""
-    known = vars(model).setdefault("unpadding", {})
-    # A replica of `DataParallel` has no `device`. It shares `known`, and runs in a thread of its own.
-    device = uses_flash(model) and model.get_input_embeddings().weight.device.type
-    key = private_api.attention_of(model), pad_id_of(model), device
-    with ONE_TRIAL:
-        if key not in known:
-            is_sharded = private_api.is_sharded(model)
-            verdict = (
-                Verdict(reason="its weights were sharded before it could be tried") if is_sharded else probe(model)
-            )
-            known[key] = verdict, limits_of(model, verdict) if verdict.ways else None
-            level, name = logging.WARNING if verdict.way == "as before" else logging.INFO, type(model).__name__
-            logging.getLogger("padloom").log(level, "padloom.unpad: %s %s", name, printable(str(verdict)))
-    return known[key]
+    if "forward" in vars(model):
+        model.forward = model.forward
 
 
 @cache
@@ -60,52 +38,101 @@ def _subclass_of(kind: Any) -> type:
     """It has the name and the signature of `kind`: checkpoints store the first, and `Trainer` reads the second."""
 
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        # A plan depends on the values in the mask, which a graph cannot follow.
-        if not (torch.jit.is_tracing() or torch.compiler.is_compiling()):
-            arguments = private_api.by_name(self, args, kwargs)
-            if prepared := _prepared(self, arguments):
-                verdict, batch, plan = prepared
-                return run_unpadded(self, verdict, arguments, batch, plan)
-        return kind.forward(self, *args, **kwargs)
+        if is_bypassed():
+            return kind.forward(self, *args, **kwargs)
+        return (_as_model if state_of(self).under is None else _as_body)(self, args, kwargs)
+
+    def set_attribute(self: Any, name: str, value: Any) -> None:
+        is_head = name == "forward" and state_of(self).under is None
+        kind.__setattr__(self, name, noted(self, value) if is_head else value)
 
     def reduce(self: Any, protocol: int) -> tuple[Any, ...]:
         return _new, (kind,), self.__getstate__()
 
     vars(forward)["__signature__"], forward.__doc__ = inspect.signature(kind.forward), kind.forward.__doc__
     names = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
-    return type(
-        kind.__name__, (kind, Unpadded), names | {"forward": forward, "__reduce_ex__": reduce, "stock_class": kind}
-    )
+    own = {"forward": forward, "__setattr__": set_attribute, "__reduce_ex__": reduce, "stock_class": kind}
+    return type(kind.__name__, (kind, Unpadded), names | own)
 
 
 def _new(kind: Any) -> Any:
     return object.__new__(_subclass_of(kind))
 
 
-def _prepared(model: Any, arguments: dict[str, Any]) -> tuple[Verdict, Batch, Plan | None] | None:
-    """What `run_unpadded` needs, or `None` for a call that runs as before."""
-    verdict, limits = verdict_of(model)
-    if limits is None or needs_padding(model, verdict, arguments):
-        return None
-    if (batch := read_batch(arguments, verdict, pad_id_of(model))) is None:
-        return None
-    return verdict, batch, _plan(model, verdict, limits, batch, arguments["input_ids"].device)
+def _as_model(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A known head on a plain call is served here. Any other call is left to the body."""
+    stock, arguments = partial(_stock, model), private_api.by_name(model, args, kwargs)
+    verdict = verdict_of(model).verdict
+    if not (verdict.ways and is_plain(arguments, *FOR_THE_HEAD)) and verdict.head != "spans":
+        return through_body(model, stock, state_of(model).trust, *args, **kwargs)
+    with calling(AS_BEFORE):
+        batch, way = _prepared(model, arguments)
+        _count(model, arguments, way)
+        return stock(*args, **kwargs) if batch is None else run_unpadded(model, verdict, arguments, batch, way)
+
+
+def _as_body(body: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    caller, arguments = CALLER.get() or Caller(), private_api.by_name(body, args, kwargs)
+    if caller.replay:
+        return next(caller.replay)
+    with calling(AS_BEFORE):
+        batch, way = _prepared(body, arguments, caller)
+        _count(body, arguments, way)
+        if batch is None or way is None:
+            output, batch = _stock(body, *args, **kwargs), None
+        else:
+            output = body_of(body, verdict_of(body).verdict).unpadded(arguments, batch, way)
+    caller.answers.append((output, batch))
+    return output
+
+
+def _stock(model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return private_api.stock_class(type(model)).forward(model, *args, **kwargs)
+
+
+def _prepared(model: Any, arguments: dict[str, Any], caller: Caller | None = None) -> tuple[Batch | None, Plan | None]:
+    """There is no batch for a call that runs as before, and no plan if the padded batch is the best one."""
+    verdict, limits, _ = verdict_of(model)
+    has_labels = (caller.arguments if caller else arguments).get("labels") is not None
+    if limits is None or needs_padding(model, verdict, arguments, has_labels):
+        return None, None
+    batch = read_batch(arguments, verdict)
+    if batch is None or (caller and not caller.allows(batch, state_of(model).under == "next tokens")):
+        return None, None
+    return batch, _plan(model, verdict, limits, batch, arguments["input_ids"].device)
 
 
 def _plan(model: Any, verdict: Verdict, limits: Limits, batch: Batch, device: torch.device) -> Plan | None:
     ways, (rows, width), longest = verdict.ways[batch.situation], batch.real.shape, batch.lengths.max()
     if width > limits.widest_batch:
         return None
-    widest_packed = max(limits.widest_row, longest) if ways.packed and longest <= limits.longest_packed else 0
-    most_groups = 0 if not ways.grouped else 1 if needs_one_call(model) else rows
-    return cheapest(batch, limits.costs(model, device), widest_packed, most_groups)
+    costs, one_call = limits.costs(model, device), needs_one_call(model)
+    fits_mask = longest <= limits.longest_masked
+    can_pack = ways.packed and (fits_mask or verdict.apart_by == "position_ids")
+    widest_packed, most_groups = max(limits.widest_row, longest) * bool(can_pack), 1 if one_call else rows
+    best = plan.cheapest(batch, costs, widest_packed, most_groups * bool(ways.grouped))
+    if not ways.tree or not fits_mask or (verdict.tree_attention and not private_api.can_switch_attention(model)):
+        return best
+    positions = batch.positions(ways.tree)
+    assert positions is not None
+    limit = plan.WORTHWHILE * costs.of(rows, width) if best is None else best.cost
+    prefixes, masked = trees.Prefixes.in_batch(batch, positions), limits.costs(model, device, masked=True)
+    return trees.cheapest(batch, prefixes, masked, float(limit), limits.widest_tree(longest), one_call) or best
+
+
+def _count(model: Any, arguments: dict[str, Any], way: Plan | None) -> None:
+    ids = arguments.get("input_ids")
+    if isinstance(ids, torch.Tensor) and arguments.get("past_key_values") is None and verdict_of(model).limits:
+        state_of(model).count(model, ids.numel(), sum(call.places.size for call in way.calls) if way else ids.numel())
 
 
 @torch.compiler.disable
 def real_states(encoder: Any, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
     """A bare encoder's states for the real tokens of a padded batch, one after another."""
     arguments = {"input_ids": input_ids, "attention_mask": attention_mask}
-    verdict, batch, plan = _prepared(encoder, arguments) or (None, None, None)
-    if verdict is None or batch is None or plan is None:
-        return encoder(**arguments).last_hidden_state[attention_mask.bool()]
-    return body_of(encoder, verdict).unpadded(arguments, batch, plan, np.flatnonzero(batch.real)).last_hidden_state[0]
+    with calling(AS_BEFORE):
+        batch, way = _prepared(encoder, arguments)
+        if batch is None or way is None:
+            return encoder(**arguments).last_hidden_state[attention_mask.bool()]
+        body = body_of(encoder, verdict_of(encoder).verdict)
+        return body.unpadded(arguments, batch, way, np.flatnonzero(batch.real)).last_hidden_state[0]

@@ -1,6 +1,6 @@
 """What a trial has proved about a model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 Numbering = Literal["none", "count", "after pad", "column"]
@@ -23,6 +23,8 @@ class Situation(NamedTuple):
     """The padding holds another id than the model's `pad_token_id`."""
     pad_in_text: bool = False
     """A real token has that id, as when it is the end-of-text token too."""
+    both_sides: bool = False
+    """There is padding on the right too, as when answers follow prompts that are padded on the left."""
 
 
 class Ways(NamedTuple):
@@ -30,6 +32,7 @@ class Ways(NamedTuple):
 
     packed: Numbering | None = None
     grouped: Numbering | None = None
+    tree: Numbering | None = None
 
 
 @dataclass
@@ -45,6 +48,15 @@ class Verdict:
     """Empty for a model that always runs as before."""
     reason: str = ""
     """Why the model doesn't pack."""
+    pad_id: int | None = None
+    """The one that the situations go by."""
+    tree_attention: str | None = None
+    """The implementation that prefix trees run with, if the model's own takes no mask."""
+
+    def of_body(self) -> "Verdict":
+        """For the body by itself. Its pooler reads the first column, whether or not this head does."""
+        ways = {situation: ways for situation, ways in self.ways.items() if self.pooler == "none" or not situation.left}
+        return replace(self, body="", head="none", ways=ways)
 
     @property
     def labels_tokens(self) -> bool:
@@ -58,8 +70,9 @@ class Verdict:
 
     def __str__(self) -> str:
         if self.way == "packed":
-            return f"packs its batches, and keeps their sequences apart by {self.apart_by}."
+            shares = " and share their prefixes" if self.ways[Situation()].tree else ""
+            return f"can pack its batches{shares}. It keeps their sequences apart by {self.apart_by}."
         if self.way == "groups":
-            return f"runs its batches in groups of similar length. It cannot pack them, because {self.reason}."
+            return f"can run its batches in groups of similar length. It cannot pack them, because {self.reason}."
         head = " In training, its head runs on the targets only." if self.ways and self.labels_tokens else ""
         return f"runs as before, because {self.reason}.{head}"
