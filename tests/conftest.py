@@ -31,6 +31,15 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def own_accelerator():
+    """Accelerate would keep a test's mixed precision for the whole process."""
+    yield
+    from accelerate.state import AcceleratorState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+
+
 @pytest.fixture(scope="session")
 def real(pytestconfig):
     folder = os.environ.get("PADLOOM_REAL_DATA")

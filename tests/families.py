@@ -38,7 +38,7 @@ OWN = {
     "fnet": WIDE,
     "gpt2": {},
     "llama": GROUPED,
-    "qwen3": GROUPED,
+    **dict.fromkeys(("qwen2", "qwen3", "gemma", "phi3", "olmo2", "granite", "starcoder2"), GROUPED),
     "mistral": GROUPED | {"sliding_window": 6},
     "gemma2": GROUPED | {"sliding_window": 6},
     "gpt_neox": WIDE,

@@ -40,13 +40,9 @@ def test_trainer(family, head, settings):
 
 
 @pytest.mark.parametrize(("family", "head"), MODELS)
+@pytest.mark.usefixtures("own_accelerator")
 def test_autocast(family, head):
-    from accelerate.state import AcceleratorState
-
-    try:
-        assert_same_training(*twins(family, head), head, tolerance=0.1, bf16=True)
-    finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
+    assert_same_training(*twins(family, head), head, tolerance=0.1, bf16=True)
 
 
 @pytest.mark.parametrize("order", ["adapter first", "unpad first"])

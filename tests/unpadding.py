@@ -1,7 +1,7 @@
 """Padded batches for each kind of head, and a stock model as the expectation for an unpadded one."""
 
 import copy
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -24,6 +24,31 @@ def padded_batch(model, head, lengths=LENGTHS, left=False, seed=0):
     real = torch.arange(lengths.max()) < lengths[:, None]
     real = real.flip(1) if left else real
     ids = torch.randint(5, VOCAB, real.shape, generator=random).masked_fill(~real, model.config.pad_token_id or 0)
+    return _labelled(head, ids, real, random)
+
+
+def branching_rows(count=8, seed=0):
+    """Under one start lie two others, a row that ends in the shared part, and two equal rows."""
+    random = torch.Generator().manual_seed(seed)
+    start, *middles = (torch.randint(5, VOCAB, (size,), generator=random).tolist() for size in (40, 15, 9))
+    ends = [torch.randint(5, VOCAB, (1 + row % 5,), generator=random).tolist() for row in range(count - 2)]
+    rows = [start + middles[row % 2] + end for row, end in enumerate(ends)]
+    return [*rows, start[:30], rows[0]]
+
+
+def batch_of(model, head, rows, side="right"):
+    width = max(map(len, rows)) + 2 * (side == "both")
+    ids = torch.full((len(rows), width), -1)
+    for place, row in zip(ids, rows, strict=True):
+        before = {"right": 0, "left": width - len(row), "both": (width - len(row)) // 2}[side]
+        place[before : before + len(row)] = torch.tensor(row)
+    return _labelled(
+        head, ids.masked_fill(ids < 0, model.config.pad_token_id), ids >= 0, torch.Generator().manual_seed(0)
+    )
+
+
+def _labelled(head, ids, real, random):
+    lengths = real.sum(1)
     chosen = real & (torch.rand(real.shape, generator=random) < 0.4)
     targets = {
         "": {},
@@ -84,6 +109,22 @@ def embedded(model):
     shapes = []
     with model.get_input_embeddings().register_forward_pre_hook(lambda _, args: shapes.append(tuple(args[0].shape))):
         yield shapes
+
+
+def tokens_in(models, run):
+    """How many tokens the first layer of these models gets, other than in `generate` or again for a checkpoint."""
+    counts = []
+
+    def count(_, args, kwargs):
+        if torch._C._current_graph_task_id() < 0 and kwargs.get("past_key_values") is None:
+            counts.append((args[0] if args else kwargs["hidden_states"])[..., 0].numel())
+
+    with ExitStack() as hooks:
+        for model in models if isinstance(models, list) else [models]:
+            layers = next(part for part in model.modules() if isinstance(part, torch.nn.ModuleList))
+            hooks.enter_context(layers[0].register_forward_pre_hook(count, with_kwargs=True))
+        run()
+    return sum(counts)
 
 
 def _tensors(output):
