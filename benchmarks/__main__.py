@@ -22,6 +22,7 @@ SUITES = [
     "scale",
     "long_records",
     "training",
+    "prefixes",
     "page_models",
     "finetuning",
     "whole_job",

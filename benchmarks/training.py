@@ -23,6 +23,7 @@ ON_GPU = torch.cuda.is_available()
 STEPS = 200 if ON_GPU else 8
 GROUP = 50
 """The batches that `group_by_length` sorts together, in a dataset that is large enough."""
+TRL_MODES = ("padded", "padding_free")
 TARGETS = [
     (workloads.sst, 1.9, 0.9),
     (workloads.nsmc, 3, 0.9),
@@ -44,9 +45,15 @@ def run(bench: Bench) -> Iterator[Result]:
     base = replace(workloads.sst(bench), name="`binary_sst`, BERT base", model=_base_model)
     yield Pair(bench, base).race("train", "stock", STEPS // 2)
     for name in ("sst", "masked") * (not ON_GPU):
-        ours, stock = (_peak_in_new_process(bench, name, side) for side in ("ours", "stock"))
-        measure = f"{getattr(workloads, name)(bench).name}: peak memory of training / stock"
-        yield Result(measure, [ours / stock], f"{ours:.0f} MB, {stock:.0f} MB")
+        yield peak_memory(bench, name, STEPS // 2)
+
+
+def peak_memory(bench: Bench, workload: str, steps: int) -> Result:
+    """Each side trains in a new process."""
+    command = [sys.executable, "-m", "benchmarks.training", str(bench.data), str(bench.scratch), workload, str(steps)]
+    ours, stock = (float(subprocess.check_output([*command, side])) for side in ("ours", "stock"))
+    measure = f"{getattr(workloads, workload)(bench).name}: peak memory of training / stock"
+    return Result(measure, [ours / stock], f"{ours:.0f} MB, {stock:.0f} MB")
 
 
 class Pair:
@@ -74,27 +81,24 @@ class Pair:
         return speedup(f"{self.work.name}: train, `group_by_length`", totals, "sorted", at_least=at_least)
 
     def race_trl(self) -> Result:
-        """The fastest of TRL's modes. It trains a model of its own, as it patches it."""
-        from trl import SFTConfig, SFTTrainer
-
-        def job(side: str, rows: np.ndarray) -> Callable[[], object]:
-            if side == "ours":
-                return self.job(side, "train", rows)
-            arguments = SFTConfig(**self._settings(), gradient_checkpointing=False, padding_free=side == "padding_free")
-            model, tokenizer = copy.deepcopy(self.stock), self.work.collator.tokenizer
-            trainer = SFTTrainer(model, arguments, None, self.work.rows.select(rows), processing_class=tokenizer)
-            trainer.remove_callback(PrinterCallback)
-            return trainer.train
-
         parts = [self.sample(STEPS // 2, seed) for seed in range(min(self.bench.rounds, 3))]
-        times = self._in_turns(parts, job, "padded", "padding_free")
-        return speedup(f"{self.work.name}: train, TRL", times, "padded", "padding_free", at_least=None)
+        times = self._in_turns(parts, lambda side, rows: self.job(side, "train", rows), *TRL_MODES)
+        return speedup(f"{self.work.name}: train, TRL", times, *TRL_MODES, at_least=None)
+
+    def race_all(self, steps: int, beside_stock: float, beside_others: float) -> Iterator[Result]:
+        others = ("group_by_length", "batch_rebalance", *TRL_MODES)
+        parts = [self.sample(steps, seed) for seed in range(min(self.bench.rounds, 3))]
+        times = self._in_turns(parts, lambda side, rows: self.job(side, "train", rows), "stock", *others)
+        yield speedup(f"{self.work.name}: train, stock", times, "stock", at_least=beside_stock)
+        yield speedup(f"{self.work.name}: train, the best sampler or TRL", times, *others, at_least=beside_others)
 
     def sample(self, steps: int, seed: int) -> np.ndarray:
         return np.resize(np.random.default_rng(seed).permutation(len(self.work.rows)), steps * self.work.batch_size)
 
     def job(self, side: str, call: str, rows: np.ndarray) -> Callable[[], object]:
-        work, order = self.work, "sequential" if side == "sorted" else "random"
+        if side in TRL_MODES:
+            return self._trl_job(side, rows)
+        work, order = self.work, {"sorted": "sequential", "ours": "random", "stock": "random"}.get(side, side)
         arguments = TrainingArguments(**self._settings(), train_sampling_strategy=order)
         if side == "ours":
             model, collator, chosen = self.ours, work.collator, work.rows.select(rows)
@@ -103,6 +107,21 @@ class Pair:
         trainer = Trainer(model, arguments, collator, chosen)
         trainer.remove_callback(PrinterCallback)
         return trainer.train if call == "train" else lambda: trainer.predict(chosen)
+
+    def _trl_job(self, mode: str, rows: np.ndarray) -> Callable[[], object]:
+        """It trains a model of its own, as it patches it."""
+        from trl import SFTConfig, SFTTrainer
+
+        fast: dict[str, Any] = {
+            "gradient_checkpointing": False,
+            "padding_free": mode == "padding_free",
+            "max_length": None,
+        }
+        model, tokenizer = copy.deepcopy(self.stock), self.work.collator.tokenizer
+        arguments, chosen = SFTConfig(**self._settings() | fast), self.work.stock_rows.select(rows)
+        trainer = SFTTrainer(model, arguments, None, chosen, processing_class=tokenizer)
+        trainer.remove_callback(PrinterCallback)
+        return trainer.train
 
     def _settings(self) -> dict[str, Any]:
         sizes = {f"per_device_{kind}_batch_size": self.work.batch_size for kind in ("train", "eval")}
@@ -126,13 +145,8 @@ def _base_model() -> Any:
     return BertForSequenceClassification(BertConfig())
 
 
-def _peak_in_new_process(bench: Bench, workload: str, side: str) -> float:
-    command = [sys.executable, "-m", "benchmarks.training", str(bench.data), str(bench.scratch), workload, side]
-    return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-
 if __name__ == "__main__":
-    data, scratch, workload, side = sys.argv[1:]
+    data, scratch, workload, steps, side = sys.argv[1:]
     own = Bench(Path(data), Path(scratch), 1)
     both = Pair(own, getattr(workloads, workload)(own))
-    print(peak_of(both.job(side, "train", both.sample(STEPS // 2, 0))))
+    print(peak_of(both.job(side, "train", both.sample(int(steps), 0))))

@@ -109,6 +109,26 @@ def columns_kept_by(trainer: Any) -> list[str]:
     return trainer._signature_columns
 
 
+def drops_columns(trainer: Any) -> bool:
+    """The loaders of sentence-transformers hand on all columns, whatever the arguments say."""
+    return trainer.args.remove_unused_columns and not any(
+        kind.__module__.startswith("sentence_transformers.") for kind in type(trainer).__mro__
+    )
+
+
+def makes_own_batches(trainer: Any) -> bool:
+    """As TRL's online trainers do, from what the model generates."""
+    return hasattr(trainer, "_generate_and_score_completions")
+
+
+def scratch_copy(trainer: Any) -> Any:
+    """One whose loss leaves no figures behind for the next log line."""
+    trainer = copy.copy(trainer)
+    for name in vars(trainer).keys() & {"_metrics", "accum_loss_components"}:
+        setattr(trainer, name, copy.deepcopy(getattr(trainer, name)))
+    return trainer
+
+
 def prepared_inputs(trainer: Any, batch: Any) -> Any:
     return trainer._prepare_inputs(dict(batch))
 

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import re
 from types import MethodType
 
 import peft
@@ -9,16 +10,17 @@ import pytest
 import sentence_transformers as st
 import torch
 import trl
-from datasets import Dataset
+from datasets import Dataset, DatasetDict
 from sentence_transformers.cross_encoder import losses as reranking
 from sentence_transformers.sentence_transformer import losses as embedding
 from torch.nn.functional import cross_entropy
 from transformers.modeling_outputs import CausalLMOutput
 
 import padloom
-from padloom.unpadding import private_api, state
+from padloom.unpadding import models_in, private_api, state
 from padloom.unpadding.verdict import Verdict
 from tests.families import tiny_model
+from tests.helpers import jsonl, write
 from tests.templates import byte_level
 from tests.unpadded_job import changes
 from tests.unpadding import (
@@ -26,6 +28,7 @@ from tests.unpadding import (
     assert_same_step,
     batch_of,
     branching_rows,
+    distinct,
     padded_batch,
     step,
     tokens_in,
@@ -97,19 +100,19 @@ def test_a_model_that_is_unpadded_before_trl_gets_it():
 TEXTS = ["the lamp " * length for length in (30, 1, 2, 3, 1, 2, 4, 1)] * 2
 
 
-def embedder(tokenizer):
+def embedder(tokenizer, **settings):
     tiny_model("bert", "", vocab_size=len(tokenizer)).save_pretrained("model")
     tokenizer.save_pretrained("model")
     model, rows = st.SentenceTransformer("model"), Dataset.from_dict({"anchor": TEXTS, "positive": TEXTS[::-1]})
-    arguments = st.SentenceTransformerTrainingArguments(**SETTINGS)
+    arguments = st.SentenceTransformerTrainingArguments(**SETTINGS | settings)
     return st.SentenceTransformerTrainer(model, arguments, rows, loss=embedding.MultipleNegativesRankingLoss(model))
 
 
-def reranker(tokenizer):
+def reranker(tokenizer, **settings):
     tiny_model("bert", "SequenceClassification", vocab_size=len(tokenizer), num_labels=1).save_pretrained("model")
     tokenizer.save_pretrained("model")
     model, rows = st.CrossEncoder("model"), Dataset.from_dict({"query": TEXTS, "text": TEXTS, "label": [0.0, 1.0] * 8})
-    arguments = st.CrossEncoderTrainingArguments(**SETTINGS)
+    arguments = st.CrossEncoderTrainingArguments(**SETTINGS | settings)
     return st.CrossEncoderTrainer(model, arguments, rows, loss=reranking.BinaryCrossEntropyLoss(model))
 
 
@@ -189,3 +192,59 @@ def test_a_verdict_outlasts_sharding_and_a_new_padding_id(monkeypatch):
     batch = batch_of(stock, "CausalLM", branching_rows())
     assert_same_step(stock, ours, batch)
     assert tokens_in(ours, lambda: step(ours, batch)) < 0.4 * batch["input_ids"].numel()
+
+
+@pytest.mark.parametrize("kind", [*(kind for kind in TRL if kind != "GRPO"), embedder, reranker])
+def test_check_raises_no_alarm_and_gives_the_tokens_that_the_layers_got(kind, tiny, caplog):
+    def make():
+        whole = {"per_device_train_batch_size": 16, "max_steps": 1, "gradient_accumulation_steps": 2}
+        return trl_trainer(kind, **whole) if kind in TRL else kind(tiny, **whole)
+
+    assert padloom.check(make()) == []
+    assert "padloom.unpad(model) removes that work" in caplog.text
+    trainer = padloom.unpad(make())
+    with caplog.at_level(logging.INFO, "padloom"):
+        assert padloom.check(trainer) == []
+    assert not any(getattr(trainer, "_metrics", {}).values())
+    got, padded = (tokens_in(list(models_in(one)), one.train) for one in (trainer, make()))
+    assert f"the layers got {got:,} tokens, where the padded batches hold {padded:,}." in caplog.text
+
+
+def test_check_says_when_unpad_has_no_effect(caplog):
+    trainer = padloom.unpad(trl_trainer("SFT"))
+    trainer.model.config.output_hidden_states = True
+    assert padloom.check(trainer) == []
+    assert re.search(r"got ([\d,]+) tokens, where the padded batches hold \1. padloom.unpad has no effect", caplog.text)
+
+
+def test_check_takes_an_online_trainer_and_several_training_sets(tiny):
+    assert padloom.check(trl_trainer("GRPO")) == []
+    one = embedder(tiny)
+    several = DatasetDict(a=one.train_dataset, b=one.train_dataset)
+    assert padloom.check(type(one)(one.model, one.args, several, loss={"a": one.loss, "b": one.loss})) == []
+
+
+def chats(length, **options):
+    write("a.jsonl", jsonl({"prompt": "Count.", "completion": "1" * size} for size in (length, 9, 8, 7)))
+    return padloom.load_dataset("chat", data_files="a.jsonl", tokenizer=byte_level("qwen2_5"), split="train", **options)
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "kinds"),
+    [
+        (lambda: chats(20), {}, []),
+        (lambda: padloom.pack(chats(20), 512), {}, ["examples leak"]),
+        (lambda: chats(1100), {}, ["rows cut"]),
+        (lambda: chats(1100), {"max_length": None}, []),
+    ],
+)
+def test_check_finds_what_trl_does_to_our_rows(make, settings, kinds):
+    assert [problem.kind for problem in padloom.check(trl_trainer("SFT", rows=make(), **settings))] == kinds
+
+
+def test_inspect_gives_the_share_of_repeated_prefixes():
+    rows = chats(20)
+    ids = list(rows["input_ids"])
+    share = 1 - distinct(ids) / sum(map(len, ids))
+    assert f"{share:.1%} of the tokens in a batch repeat the start of another row" in str(padloom.inspect(rows))
+    assert padloom.inspect(padloom.pack(rows, 512)).splits["train"].prefix_share is None

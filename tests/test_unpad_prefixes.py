@@ -19,6 +19,7 @@ from tests.unpadding import (
     assert_same_step,
     batch_of,
     branching_rows,
+    distinct,
     operations,
     step,
     tokens_in,
@@ -31,10 +32,6 @@ FAMILIES = (
 )
 ROWS = branching_rows()
 REAL = sum(map(len, ROWS))
-
-
-def distinct(rows):
-    return len({tuple(row[:end]) for row in rows for end in range(1, len(row) + 1)})
 
 
 def with_wide_window(family, head, **settings):

@@ -36,6 +36,11 @@ def branching_rows(count=8, seed=0):
     return [*rows, start[:30], rows[0]]
 
 
+def distinct(rows):
+    """The size of their prefix tree."""
+    return len({tuple(row[:end]) for row in rows for end in range(1, len(row) + 1)})
+
+
 def batch_of(model, head, rows, side="right"):
     width = max(map(len, rows)) + 2 * (side == "both")
     ids = torch.full((len(rows), width), -1)

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from collators.undisturbed import random_state_kept
 from loading_scripts.files.errors import printable
+from padloom import private_api
 from padloom.checks import accumulation, batches, model, padding, saved, settings, targets
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
@@ -15,6 +17,7 @@ CHECKS = (
     batches.missing_labels,
     batches.no_target,
     batches.other_tokenizer,
+    batches.cut_rows,
     model.ids_beyond_embedding,
     model.rows_beyond_positions,
     model.classes_beyond_head,
@@ -26,7 +29,7 @@ CHECKS = (
 )
 HARMLESS = (
     *("no eval loss", "other tokenizer", "classes differ", "targets not masked"),
-    *("other chat template", "frozen new tokens"),
+    *("other chat template", "frozen new tokens", "rows cut"),
 )
 """With any other problem, the model would only fail for the same reason. On a GPU, a bad index ends the process."""
 
@@ -34,22 +37,31 @@ HARMLESS = (
 def check(trainer: Any) -> list[Problem]:
     """The problems of a `Trainer`, each with its fix. They are also logged. Weights and random state stay as they are.
 
-    It collates a sample of each dataset, with its longest row, largest id and largest class, and runs the model
-    on one batch. It also logs the share of padding, where `padloom.unpad` would remove it.
+    It collates a sample of each dataset, with its longest row, largest id and largest class, and runs the
+    trainer's loss on a few batches. It also logs the tokens that the layers got, and those that `padloom.unpad` spares.
     """
-    evaluation = trainer.eval_dataset if isinstance(trainer.eval_dataset, Mapping) else {"": trainer.eval_dataset}
-    datasets = {"train_dataset": trainer.train_dataset}
-    datasets |= {f"eval_dataset[{name!r}]" if name else "eval_dataset": split for name, split in evaluation.items()}
+    datasets: dict[str, Any] = {}
+    for role in ("train_dataset", "eval_dataset"):
+        given = getattr(trainer, role)
+        datasets |= (
+            {f"{role}[{name!r}]": given[name] for name in given} if isinstance(given, Mapping) else {role: given}
+        )
     problems: dict[str, Problem] = {}
     with random_state_kept(trainer.args.device):
         trials = [Trial(trainer, name, dataset) for name, dataset in datasets.items() if dataset is not None]
         if not trials:
             raise ValueError("The trainer has no dataset to check. Give it a train_dataset or an eval_dataset.")
+        if private_api.makes_own_batches(trainer):
+            logging.getLogger("padloom").info(
+                "padloom.check: %s makes its own batches, so they are not checked.", type(trainer).__name__
+            )
+            return []
         of_each = [problem for trial in trials for problem in _problems(trial)]
         for problem in (*of_each, *targets.classes_of_training(trials), *settings.problems(trials)):
             problems.setdefault(problem.kind, problem)
         if trials[0].is_training and not of_each:
-            padding.log_share(trials[0])
+            with suppress(Exception):  # These figures are no reason to stop a run.
+                padding.log_work(trials[0])
     for problem in problems.values():
         logging.getLogger("padloom").warning("padloom.check: %s", printable(str(problem)))
     return list(problems.values())

@@ -1,6 +1,7 @@
 """Checks of what reaches the collator, and of what it hands on."""
 
 from collections.abc import Iterator, Mapping
+from math import inf
 from statistics import mean
 from typing import Any
 
@@ -9,6 +10,7 @@ from transformers import Trainer
 from transformers.utils import TransformersKwargs
 
 from collators.base import IGNORE
+from loading_scripts.core.provenance import Provenance
 from loading_scripts.files.errors import listed
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
@@ -73,6 +75,8 @@ def unknown_keys(trial: Trial) -> Iterator[Problem]:
 
 def missing_labels(trial: Trial) -> Iterator[Problem]:
     trainer, batch = trial.trainer, trial.batches[0]
+    if all(getattr(type(trainer), step) is not getattr(Trainer, step) for step in ("compute_loss", "prediction_step")):
+        return  # It evaluates by a loss of its own, as on preference pairs.
     if missing := [name for name in trainer.label_names if batch.get(name) is None]:
         if not trial.is_training or trainer.eval_dataset is None:
             present = [name for name in trainer.label_names if name not in missing]
@@ -104,6 +108,20 @@ def no_target(trial: Trial) -> Iterator[Problem]:
             "no target",
             f"{empty} of {len(batches)} sampled batches of {trial.name} have no target, so their loss is NaN or 0.",
             "Filter out rows without labels, or check the collator's masking (mlm=, mlm_probability=).",
+        )
+
+
+def cut_rows(trial: Trial) -> Iterator[Problem]:
+    """TRL's trainers have cut the rows before we see them, so the sign is a row that ends just at their limit."""
+    limit, report = getattr(trial.trainer.args, "max_length", None), Provenance.of(trial.dataset).report
+    if not limit or not report or (report.options.get("max_length") or inf) <= limit:
+        return
+    if any(len(row.get("input_ids", ())) == limit for rows in trial.rows for row in rows):
+        arguments = type(trial.trainer.args).__name__
+        yield Problem(
+            "rows cut",
+            f"{type(trial.trainer).__name__} has cut the rows of {trial.name} at {limit:,} tokens.",
+            f"Pass max_length=None to {arguments}, and set any limit where you load the data.",
         )
 
 

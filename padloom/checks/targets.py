@@ -81,7 +81,18 @@ def _alike(first: Any, second: Any) -> bool:
 def leaking_examples(trial: Trial) -> Iterator[Problem]:
     """For packed rows, whether or not Trainer lets their positions through, and for a collator that packs."""
     batch = trial.try_without(()) or trial.try_without(trial.dropped)
-    if not isinstance(batch, Mapping) or not _alike(batch.get("position_ids"), batch.get("labels")):
+    if not isinstance(batch, Mapping):
+        return
+    if "position_ids" not in batch and _alike(batch.get("attention_mask"), batch.get("labels")):
+        first_rows = (row for row in trial.rows[0] if isinstance(row, Mapping))
+        if any(0 in row.get("position_ids", ())[1:] for row in first_rows):
+            yield Problem(
+                "examples leak",
+                f"The rows of {trial.name} are packed, but the collator leaves out their position_ids, so the examples "
+                "of a row see each other.",
+                "Train on rows that are not packed, or use Trainer with CausalCollator(packed=True, model=model).",
+            )
+    if not _alike(batch.get("position_ids"), batch.get("labels")):
         return
     positions = batch["position_ids"]
     real = batch.get("attention_mask", torch.ones_like(positions))

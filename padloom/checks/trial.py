@@ -35,7 +35,7 @@ class Trial:
 
     @property
     def is_training(self) -> bool:
-        return self.name == "train_dataset"
+        return self.name.startswith("train_dataset")
 
     @cached_property
     def model(self) -> Any:
@@ -73,7 +73,7 @@ class Trial:
     def dropped(self) -> list[str]:
         """The columns that Trainer keeps from the collator."""
         first = self.rows[0][0]
-        if not self.trainer.args.remove_unused_columns or not isinstance(first, Mapping):
+        if not private_api.drops_columns(self.trainer) or not isinstance(first, Mapping):
             return []
         return [name for name in first if name not in private_api.columns_kept_by(self.trainer)]
 
@@ -97,7 +97,7 @@ class Trial:
 
     def loss(self, batch: Any, targets: int | None = None) -> torch.Tensor:
         """As Trainer computes it, told that the whole step has so many `targets`. By default it has the batch's."""
-        trainer, labels = copy.copy(self.trainer), batch.get("labels")
+        trainer, labels = private_api.scratch_copy(self.trainer), batch.get("labels")
         if targets is None and trainer.compute_loss_func and labels is not None:
             targets = int((labels != IGNORE).sum())
         count = {} if targets is None else {"num_items_in_batch": torch.tensor(targets)}

@@ -8,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import ClassLabel, Dataset
 
+from collators import CausalCollator
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from padloom.batching.prefixes import Prefixes
 from padloom.fetch.tables import is_flat, lengths_of, tables_of
 from padloom.formats.format import Format
 
-BINS = 12
+BINS, PREFIX_BATCHES = 12, 64
 
 
 @dataclass
@@ -39,6 +41,8 @@ class SplitFigures:
     unknown_share: float | None
     padding_share: float | None
     """Of the token axis in shuffled batches, padded as the format's collator does by default."""
+    prefix_share: float | None
+    """Of the real tokens in such batches, those that repeat the start of another row. It is for causal models' rows."""
 
 
 def figures_of(split: Dataset, name: str, format: Format, batch_size: int, tokenizer: Tokenizer) -> SplitFigures:
@@ -76,7 +80,20 @@ def figures_of(split: Dataset, name: str, format: Format, batch_size: int, token
         cut_or_left_out=report.splits[name].losses if report and name in report.splits else None,
         unknown_share=unknown / tokens if unknown_id is not None and tokens else None,
         padding_share=padding,
+        prefix_share=None if padding is None else _prefix_share(split, format, batch_size),
     )
+
+
+def _prefix_share(split: Dataset, format: Format, batch_size: int) -> float | None:
+    if not issubclass(format.part("collator"), CausalCollator) or Provenance.of(split).packed:
+        return None
+    chosen = np.random.default_rng(0).permutation(len(split))[: batch_size * PREFIX_BATCHES]
+    rows, repeated, tokens = split.select_columns(format.ids).with_format("arrow"), 0, 0
+    for start in range(0, len(chosen), batch_size):
+        ids = rows[chosen[start : start + batch_size]][format.ids]
+        prefixes = Prefixes.of(pc.list_flatten(ids).to_numpy(), lengths_of(ids))
+        repeated, tokens = repeated + int(prefixes.shared.sum()), tokens + int(prefixes.lengths.sum())
+    return repeated / max(tokens, 1)
 
 
 def _label_counts(

@@ -25,6 +25,9 @@ def facts(inspection: "Inspection", name: str) -> list[str]:
         # Pages and vectors go to models that are not from `transformers`.
         remedy = ", which padloom.unpad(model) removes" if split.length_unit == "tokens" and split.padding_share else ""
         lines.append(f"{split.padding_share:.1%} padding at batch size {inspection.batch_size}{remedy}")
+    if split.prefix_share is not None:
+        remedy = ", which padloom.unpad(model) computes once" * (split.prefix_share >= 0.05)
+        lines.append(f"{split.prefix_share:.1%} of the tokens in a batch repeat the start of another row{remedy}")
     return [*lines, f"Duplicate rows: {_counted(inspection.duplicates[name])}"]
 
 

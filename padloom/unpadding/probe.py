@@ -271,7 +271,7 @@ class _Probe:
 def _one_tree(batch: Batch, numbering: Numbering) -> plan.Plan:
     positions = batch.positions(numbering)
     assert positions is not None
-    return trees.planted(batch, trees.Prefixes.in_batch(batch, positions), [[np.arange(len(LENGTHS))]])
+    return trees.planted(batch, trees.prefixes_of(batch, positions), [[np.arange(len(LENGTHS))]])
 
 
 def _tensors(output: Any) -> dict[str, Tensor]:

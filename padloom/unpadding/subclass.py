@@ -116,7 +116,7 @@ def _plan(model: Any, verdict: Verdict, limits: Limits, batch: Batch, device: to
     positions = batch.positions(ways.tree)
     assert positions is not None
     limit = plan.WORTHWHILE * costs.of(rows, width) if best is None else best.cost
-    prefixes, masked = trees.Prefixes.in_batch(batch, positions), limits.costs(model, device, masked=True)
+    prefixes, masked = trees.prefixes_of(batch, positions), limits.costs(model, device, masked=True)
     return trees.cheapest(batch, prefixes, masked, float(limit), limits.widest_tree(longest), one_call) or best
 
 

@@ -68,9 +68,13 @@ class Verdict:
         ways = self.ways.get(Situation(), Ways())
         return "packed" if ways.packed else "groups" if ways.grouped else "as before"
 
+    @property
+    def shares_prefixes(self) -> bool:
+        return bool(self.ways.get(Situation(), Ways()).tree)
+
     def __str__(self) -> str:
         if self.way == "packed":
-            shares = " and share their prefixes" if self.ways[Situation()].tree else ""
+            shares = " and share their prefixes" if self.shares_prefixes else ""
             return f"can pack its batches{shares}. It keeps their sequences apart by {self.apart_by}."
         if self.way == "groups":
             return f"can run its batches in groups of similar length. It cannot pack them, because {self.reason}."
