@@ -104,7 +104,7 @@ def chat_tokenizer() -> Any:
 def chats(bench: Bench, name: str, path: Path, batch_size: int = 8) -> Workload:
     tokenizer = chat_tokenizer()
     options: dict[str, Any] = {"data_files": str(path), "split": "train", "cache_dir": bench.new_cache()}
-    rows = padloom.load_dataset("chat", tokenizer=tokenizer, **options)
+    rows = padloom.load_dataset("chat", tokenizer=tokenizer, max_length=8192, **options)
     stock_rows = datasets.Dataset.from_dict(rows.select_columns(["input_ids", "labels"])[:])
     model = partial(transformers.LlamaForCausalLM, llama_config(tokenizer, max_position_embeddings=8192))
     return Workload(

@@ -154,6 +154,26 @@ def test_a_forward_that_is_set_later(forward, saves):
     )
 
 
+class OwnHead(torch.nn.Module):
+    def __init__(self, model, masks):
+        super().__init__()
+        self.body, self.masks = model.base_model, masks
+
+    def forward(self, input_ids, attention_mask):
+        states = self.body(input_ids, attention_mask)[0]
+        return {"loss": (states * attention_mask[..., None] if self.masks else states).mean(1).sin().mean()}
+
+
+@pytest.mark.parametrize("masks", [True, False])
+def test_code_that_calls_the_body_gets_the_stock_states_until_its_gradient_clears_it(masks):
+    stock, ours = (OwnHead(model, masks) for model in twins("llama", "CausalLM"))
+    batch = padded_batch(stock.body, "")
+    first, second = (tokens_in(ours, lambda: assert_same_step(stock, ours, batch)) for _ in range(2))
+    assert first == batch["input_ids"].numel() and (second < 0.5 * first) == masks
+    with torch.no_grad():
+        assert torch.equal(ours.body(**batch)[0], stock.body(**batch)[0])
+
+
 def test_labels_on_the_padding_get_its_stock_states():
     stock, ours = twins("llama", "CausalLM")
     stock.forward, ours.forward = MethodType(fused_forward, stock), MethodType(fused_forward, ours)

@@ -1,12 +1,13 @@
 """Tells a model's body who is calling it, so that it can spare the padding under a head that padloom doesn't know.
 
 TRL and Liger replace the model's `forward`, and call the body themselves. Such a head gets zeros at the padding only
-where its labels don't point there, and once it has shown that other values there change none of its results.
+where its labels don't point there, and once it has shown that other values there change none of its results. Code that
+cannot be run again shows that by its gradient.
 """
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import MethodType
@@ -28,7 +29,7 @@ Trust = dict[object, bool]
 
 @dataclass
 class Caller:
-    """One call of a head. Outside any, the body is called directly, by code that is as unknown as a bare encoder's."""
+    """One call of a head. Without a `model`, the body is called directly."""
 
     model: Any = None
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -46,8 +47,8 @@ class Caller:
         """Whether no state of the padding is known to be read."""
         if not self.trust.get(self.kind(batch), True):
             return False
-        labels, shifted, kept = map(self.arguments.get, ("labels", "shift_labels", "logits_to_keep"))
-        if isinstance(given := labels if shifted is None else shifted, Tensor) and given.shape == batch.real.shape:
+        shifted, kept = map(self.arguments.get, ("shift_labels", "logits_to_keep"))
+        if (given := self._token_labels(batch)) is not None:
             targets = (given != IGNORE).numpy(force=True)
             before_targets = targets[:, 1:] & ~batch.real[:, :-1] & (predicts_next and shifted is None)
             return not (targets & ~batch.real).any() and not before_targets.any()
@@ -55,6 +56,26 @@ class Caller:
             return bool(batch.real[:, -kept:].all())
         # A loss of the caller's own may predict each row's first token from the padding before it.
         return not (predicts_next and batch.situation.left)
+
+    def awaits_gradient(self, batch: Batch) -> bool:
+        """Whether it must have the stock states, as neither a second run nor its labels can vouch for it."""
+        if batch.real.all() or (self.kind(batch) in self.trust and torch.is_grad_enabled()):
+            return False
+        return self.model is None or (self._token_labels(batch) is None and private_api.is_sharded(self.model))
+
+    def watch_gradient(self, states: Tensor, batch: Batch) -> None:
+        kind, trust, real = self.kind(batch), self.trust, on(states.device, batch.real)
+
+        def note(gradient: Tensor) -> None:
+            if gradient.any() and gradient.isfinite().all():
+                trust[kind] = trust.get(kind, True) and not gradient[~real].any()
+
+        if states.requires_grad:
+            states.register_hook(note)
+
+    def _token_labels(self, batch: Batch) -> Tensor | None:
+        given = (self.arguments.get(name) for name in ("shift_labels", "labels"))
+        return next((one for one in given if isinstance(one, Tensor) and one.shape == batch.real.shape), None)
 
 
 AS_BEFORE = Caller()
@@ -86,7 +107,7 @@ def through_body(model: Any, forward: Callable[..., Any], trust: Trust, /, *args
     new = {caller.kind(batch) for _, batch in caller.answers if batch and not batch.real.all()} - trust.keys()
     if not new or private_api.is_sharded(model):  # A call that only some processes make would hang the others.
         return output
-    trust |= dict.fromkeys(new, is_trusted := _ignores_padding(call, caller))
+    trust |= dict.fromkeys(new, is_trusted := _ignores_padding(call, caller, output))
     if is_trusted:
         return output
     with calling(AS_BEFORE):
@@ -114,21 +135,26 @@ def noted(model: Any, forward: Any) -> Any:
     return MethodType(wrapper, forward.__self__)
 
 
-def _ignores_padding(call: Callable[[], Any], caller: Caller) -> bool:
-    """Run the head twice more, on the states that it has had, with zeros and then with noise at the padding."""
-    real = next(batch.real for _, batch in caller.answers if batch)
-    device, results = caller.answers[0][0][0].device, []
-    for scale in (0, 1):
-        with torch.no_grad(), random_state_kept(device):
-            answers = [_with_noise(output, batch.real, scale) if batch else output for output, batch in caller.answers]
-            try:
-                with calling(Caller(replay=iter(answers))):
-                    results.append([_at(real, value) for value in _tensors(call())])
-            except Exception:
-                return False
-    return bool(results[0]) and all(
-        torch.allclose(plain, noisy, 1e-4, 1e-6, equal_nan=True) for plain, noisy in zip(*results, strict=True)
-    )
+def _ignores_padding(call: Callable[[], Any], caller: Caller, output: Any) -> bool:
+    """Run the head again on the states that it has had, with noise at the padding."""
+    real, device = next(batch.real for _, batch in caller.answers if batch), caller.answers[0][0][0].device
+
+    def replayed(scale: int) -> Any:
+        with random_state_kept(device):
+            answers = [_with_noise(states, batch.real, scale) if batch else states for states, batch in caller.answers]
+            with calling(Caller(replay=iter(answers))):
+                return call()
+
+    def agree(first: Any, second: Any) -> bool:
+        pairs = list(zip(_tensors(first), _tensors(second), strict=True))
+        return bool(pairs) and all(
+            torch.allclose(_at(real, a), _at(real, b), 1e-4, 1e-6, equal_nan=True) for a, b in pairs
+        )
+
+    with suppress(Exception), torch.no_grad():
+        noisy = replayed(1)
+        return agree(noisy, output) or agree(noisy, replayed(0))  # The head may have dropout.
+    return False
 
 
 def _with_noise(output: Any, real: np.ndarray, scale: int) -> Any:

@@ -72,14 +72,18 @@ def _as_model(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 
 def _as_body(body: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    caller, arguments = CALLER.get() or Caller(), private_api.by_name(body, args, kwargs)
+    caller, arguments = CALLER.get() or Caller(trust=state_of(body).trust), private_api.by_name(body, args, kwargs)
     if caller.replay:
         return next(caller.replay)
     with calling(AS_BEFORE):
         batch, way = _prepared(body, arguments, caller)
-        _count(body, arguments, way)
-        if batch is None or way is None:
-            output, batch = _stock(body, *args, **kwargs), None
+        is_unproved = batch is not None and caller.awaits_gradient(batch)
+        _count(body, arguments, None if is_unproved else way)
+        if batch is None or way is None or is_unproved:
+            output = _stock(body, *args, **kwargs)
+            if batch is not None and is_unproved:
+                caller.watch_gradient(output.last_hidden_state, batch)
+            batch = None
         else:
             output = body_of(body, verdict_of(body).verdict).unpadded(arguments, batch, way)
     caller.answers.append((output, batch))
