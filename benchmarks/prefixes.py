@@ -26,7 +26,9 @@ STEPS = 100 if ON_GPU else 4
 
 def run(bench: Bench) -> Iterator[Result]:
     for make, beside_stock, beside_others in ((workloads.functions, 6, 4), (workloads.intents, 10, 6)):
-        yield from Pair(bench, make(bench)).race_all(STEPS // 2, beside_stock, beside_others)
+        pair = Pair(bench, make(bench))
+        yield pair.race("train", "stock", 2 * STEPS, beside_stock)
+        yield pair.race_others(STEPS // 2, beside_others)
     polite, long = _polite_pairs(bench), _long_pairs(bench)
     yield from _under("`polite_pairs`, `RewardTrainer`", bench, partial(_trl, "Reward", 8), polite, 16 * STEPS, time=2)
     yield from _under("`polite_pairs`, `DPOTrainer`", bench, partial(_trl, "DPO", 8), polite, 8 * STEPS, tokens=2.7)

@@ -85,12 +85,11 @@ class Pair:
         times = self._in_turns(parts, lambda side, rows: self.job(side, "train", rows), *TRL_MODES)
         return speedup(f"{self.work.name}: train, TRL", times, *TRL_MODES, at_least=None)
 
-    def race_all(self, steps: int, beside_stock: float, beside_others: float) -> Iterator[Result]:
+    def race_others(self, steps: int, at_least: float) -> Result:
         others = ("group_by_length", "batch_rebalance", *TRL_MODES)
         parts = [self.sample(steps, seed) for seed in range(min(self.bench.rounds, 3))]
-        times = self._in_turns(parts, lambda side, rows: self.job(side, "train", rows), "stock", *others)
-        yield speedup(f"{self.work.name}: train, stock", times, "stock", at_least=beside_stock)
-        yield speedup(f"{self.work.name}: train, the best sampler or TRL", times, *others, at_least=beside_others)
+        times = self._in_turns(parts, lambda side, rows: self.job(side, "train", rows), *others)
+        return speedup(f"{self.work.name}: train, the best sampler or TRL", times, *others, at_least=at_least)
 
     def sample(self, steps: int, seed: int) -> np.ndarray:
         return np.resize(np.random.default_rng(seed).permutation(len(self.work.rows)), steps * self.work.batch_size)

@@ -31,6 +31,8 @@ class Limits:
     hidden_size: int
     embedding_share: float
     """The embedding's weights beside all others of the body."""
+    has_quick_attention: bool
+    """On a CPU, that of a causal model without dropout takes a smaller share of the work than an encoder's."""
 
     def widest_tree(self, longest: int) -> int:
         """A model that takes rows past its stated reach has no table of that size."""
@@ -40,7 +42,10 @@ class Limits:
         """`masked` work gains nothing from FlashAttention."""
         if device.type == "cpu":
             # Each call makes a whole gradient for the embedding.
-            return Costs(2 * self.hidden_size, 40 + 30 * self.embedding_share * body.training)
+            return Costs(
+                (5 if self.has_quick_attention else 2) * self.hidden_size,
+                40 + 30 * self.embedding_share * body.training,
+            )
         # A GPU is bound by the launches of its kernels until a call has so many tokens. These two are estimates.
         return Costs(math.inf if uses_flash(body) and not masked else 6 * self.hidden_size, 8e8 / self.hidden_size**2)
 
@@ -78,6 +83,8 @@ def limits_of(model: Any, verdict: Verdict) -> Limits:
         longest_masked=window if verdict.causal else window // 2,
         hidden_size=getattr(config, "hidden_size", embedding.shape[1]),
         embedding_share=embedding.numel() / max(others, 1),
+        has_quick_attention=verdict.causal
+        and not any(value for name, value in settings if re.match("att.*drop", name)),
     )
 
 

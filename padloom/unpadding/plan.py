@@ -40,7 +40,6 @@ class Plan(NamedTuple):
     slots: np.ndarray
     """For each real place of the batch, the index of its token among those of all calls."""
     way: Literal["packed", "grouped", "tree"]
-    cost: float = 0
 
 
 def cheapest(batch: Batch, costs: Costs, widest_packed: int, most_groups: int) -> Plan | None:
@@ -59,8 +58,17 @@ def cheapest(batch: Batch, costs: Costs, widest_packed: int, most_groups: int) -
         if filled.max() <= widest_packed and (cost := costs.of(len(filled), filled.max())) < limit:
             rows, limit = packing, cost
     if rows is not None:
-        return packed(batch, rows)._replace(cost=float(limit))
-    return None if groups is None else grouped(batch, groups)._replace(cost=float(limit))
+        return packed(batch, rows)
+    return None if groups is None else grouped(batch, groups)
+
+
+def causal_cost(batch: Batch, plan: Plan | None, costs: Costs) -> float:
+    """For a causal model. A call of whole rows without padding needs no mask, and then skips half of the attention."""
+    calls = plan.calls if plan else [Call(np.arange(batch.real.size).reshape(batch.real.shape))]
+    unmasked = costs._replace(attention_width=2 * costs.attention_width)
+    kinds = (unmasked if call.offsets is None and batch.real.flat[call.places].all() else costs for call in calls)
+    total = sum(float(kind.of(*call.places.shape)) for kind, call in zip(kinds, calls, strict=True))
+    return total if plan else WORTHWHILE * total
 
 
 def packed(batch: Batch, rows: np.ndarray) -> Plan:

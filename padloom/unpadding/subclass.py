@@ -119,9 +119,9 @@ def _plan(model: Any, verdict: Verdict, limits: Limits, batch: Batch, device: to
         return best
     positions = batch.positions(ways.tree)
     assert positions is not None
-    limit = plan.WORTHWHILE * costs.of(rows, width) if best is None else best.cost
+    limit = plan.causal_cost(batch, best, costs)
     prefixes, masked = trees.prefixes_of(batch, positions), limits.costs(model, device, masked=True)
-    return trees.cheapest(batch, prefixes, masked, float(limit), limits.widest_tree(longest), one_call) or best
+    return trees.cheapest(batch, prefixes, masked, limit, limits.widest_tree(longest), one_call) or best
 
 
 def _count(model: Any, arguments: dict[str, Any], way: Plan | None) -> None:

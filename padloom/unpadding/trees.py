@@ -36,7 +36,7 @@ def cheapest(batch: Batch, prefixes: Prefixes, costs: Costs, limit: float, wides
         cost = sum(costs.of(len(trees), width) for trees, width in zip(calls, widths, strict=True))
         if max(widths) <= widest and cost < limit:
             best, limit = calls, float(cost)
-    return None if best is None else planted(batch, prefixes, best)._replace(cost=limit)
+    return None if best is None else planted(batch, prefixes, best)
 
 
 def planted(batch: Batch, prefixes: Prefixes, calls: Sequence[Sequence[Tree]]) -> Plan:
