@@ -12,11 +12,12 @@ nav:
       - Load your files: loading.md
       - Labels and hold-outs: labels.md
       - Train a language model: language.md
+      - Fine-tune with LoRA and TRL: finetuning.md
       - Train a tagger: tags.md
       - Train a summarizer: seq2seq.md
       - Train on web pages: crawls.md
       - Inspect and check: checking.md
-      - Train without padding: unpad.md
+      - Compute each token once: unpad.md
       - Loops, processes and resuming: training.md
       - Share a dataset: sharing.md
       - Build on a cluster: cluster.md

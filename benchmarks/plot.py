@@ -13,7 +13,7 @@ PANELS = {
 
 
 def main() -> None:
-    figure = Figure(figsize=(11, 4), layout="constrained")
+    figure = Figure(figsize=(13, 4), layout="constrained")
     for axes, (title, measure) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
         found = re.findall(rf"(?m)^\| ([^|]*): {measure} \| ([\d.]+) \| ([\d.]+)-([\d.]+) \|", PAGE.read_text())
         for name, *ratios in sorted(found, key=lambda row: float(row[1])):
