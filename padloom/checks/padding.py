@@ -75,7 +75,7 @@ def _watch(trial: Trial, models: list[Any], batches: list[Any]) -> tuple[list[tu
     with ExitStack() as stack:
         for model in {trial.trainer.model, *models}:
             stack.enter_context(model_kept(model))
-        trial.trainer.model.train()
+        trial.trainer.model.train(bool(models))  # Any other module might keep what it sees in training.
         states = []
         # PEFT and sentence-transformers call `forward` itself, which runs no hooks.
         for part in {*models, *(model.base_model for model in models)} or {trial.trainer.model}:
