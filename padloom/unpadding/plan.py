@@ -1,6 +1,6 @@
 """Lays out a batch's real tokens for the body's calls, in the way that a small cost model finds cheapest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -107,12 +107,18 @@ def _length_groups(lengths: np.ndarray, costs: Costs) -> list[np.ndarray]:
     """The cheapest division of the rows, sorted by length, into runs."""
     widths, counts = np.unique(lengths, return_counts=True)
     before = np.append(0, counts.cumsum())
-    best, start_of = np.zeros(len(widths) + 1), [0]
-    for end, width in enumerate(widths.tolist(), 1):
-        totals = best[:end] + costs.of(before[end] - before[:end], width)
+    cuts = cheapest_cuts(len(widths), lambda end: costs.of(before[end] - before[:end], widths[end - 1]))
+    return np.split(np.argsort(lengths, kind="stable"), before[cuts])
+
+
+def cheapest_cuts(count: int, costs_up_to: Callable[[int], np.ndarray | float]) -> list[int]:
+    """Where to cut `count` items into runs. `costs_up_to(end)` prices the run from each earlier item up to `end`."""
+    best, start_of = np.zeros(count + 1), [0]
+    for end in range(1, count + 1):
+        totals = best[:end] + costs_up_to(end)
         start_of.append(int(totals.argmin()))
         best[end] = totals[start_of[end]]
-    cuts = [len(widths)]
+    cuts = [count]
     while start_of[cuts[-1]]:
         cuts.append(start_of[cuts[-1]])
-    return np.split(np.argsort(lengths, kind="stable"), before[cuts[:0:-1]])
+    return cuts[:0:-1]

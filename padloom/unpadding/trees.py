@@ -12,7 +12,7 @@ from loading_scripts.core.arrays import runs
 from padloom.batching.bins import evenly
 from padloom.batching.prefixes import Prefixes, Tree
 from padloom.unpadding.batch import Batch
-from padloom.unpadding.plan import Call, Costs, Plan
+from padloom.unpadding.plan import Call, Costs, Plan, cheapest_cuts
 
 NOTABLE = 0.03
 """The share of the real tokens that a tree must save, to be worth a search."""
@@ -75,13 +75,10 @@ def _candidates(prefixes: Prefixes, costs: Costs, widest: int, one_call: bool) -
 def _branches(prefixes: Prefixes, costs: Costs, widest: int) -> list[Tree]:
     """The cheapest division of the sorted rows into runs, each of which is a tree by itself."""
     new_before = np.append(0, (prefixes.lengths - prefixes.shared).cumsum())
-    best, start_of = np.zeros(len(new_before)), [0]
-    for end in range(1, len(best)):
+
+    def costs_up_to(end: int) -> np.ndarray:
         widths = new_before[end] - new_before[:end] + prefixes.shared[:end]
-        totals = np.where(widths <= widest, best[:end] + costs.of(1, widths), np.inf)
-        start_of.append(int(totals.argmin()))
-        best[end] = totals[start_of[end]]
-    cuts = [len(best) - 1]
-    while start_of[cuts[-1]]:
-        cuts.append(start_of[cuts[-1]])
-    return np.split(np.arange(len(best) - 1), cuts[:0:-1])
+        return np.where(widths <= widest, costs.of(1, widths), np.inf)
+
+    count = len(prefixes.order)
+    return np.split(np.arange(count), cheapest_cuts(count, costs_up_to))
