@@ -11,11 +11,9 @@ from transformers import BatchEncoding, DataCollatorWithPadding
 
 from collators.columns import Columns, columns_of, per_token_error
 from collators.ragged import MASK, Layout, Ragged, longest
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.config import check_choice, name_list, whole_number
-from loading_scripts.fields.tokens.tokenizers import Tokenizer, load_tokenizer
-
-IGNORE = -100
-"""The label that losses skip."""
+from loading_scripts.tokens.tokenizers import Tokenizer, load_tokenizer
 
 
 @dataclass

@@ -7,11 +7,11 @@ import numpy as np
 
 from collators.base import Collator
 from collators.columns import Columns
-from collators.private_api import uses_flash
 from collators.ragged import MASK, Layout, Ragged
-from collators.separation import causal_fault, flash_bounds
 from collators.token_columns import causal_labels, refuse_packed, token_columns
 from loading_scripts.core.arrays import starts
+from padloom.probing.private_api import uses_flash
+from padloom.probing.separation import causal_fault, flash_bounds
 
 
 @dataclass

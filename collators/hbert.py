@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from collators.base import IGNORE
 from collators.columns import Columns
 from collators.masking import MaskingCollator
 from collators.ragged import MASK, Layout, longest
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.config import whole_number
 
 TAG = 1

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from collators.base import IGNORE
 from collators.columns import Columns
 from collators.masking import MaskingCollator
 from collators.token_columns import example_ids, token_columns
-from loading_scripts.core.arrays import starts
+from loading_scripts.core.arrays import IGNORE, starts
 
 
 @dataclass

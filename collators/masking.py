@@ -10,10 +10,11 @@ import numpy as np
 import torch
 import xxhash
 
-from collators.base import IGNORE, Collator
+from collators.base import Collator
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.config import whole_number
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
-from loading_scripts.fields.tokens.words import Words
+from loading_scripts.tokens.tokenizers import Tokenizer
+from loading_scripts.tokens.words import Words
 
 
 class Vocabulary:

@@ -5,10 +5,11 @@ from typing import Any
 
 import torch
 
-from collators.base import IGNORE, Collator
+from collators.base import Collator
 from collators.columns import Columns
 from collators.ragged import Layout
 from collators.token_columns import example_ids, token_columns
+from loading_scripts.core.arrays import IGNORE
 
 
 @dataclass

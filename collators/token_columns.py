@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from collators.base import IGNORE
 from collators.columns import Columns
 from collators.ragged import Ragged
+from loading_scripts.core.arrays import IGNORE
 
 FILLS = {"labels": IGNORE, "attention_mask": 0, "token_type_ids": 0, "position_ids": 0, "reset_mask": 0}
 """Each such column, and what it is padded with."""

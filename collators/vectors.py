@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from collators.base import IGNORE, Collator
+from collators.base import Collator
 from collators.columns import Columns
 from collators.ragged import MASK, Layout, Ragged
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.core.arrays import IGNORE
+from loading_scripts.tokens.tokenizers import Tokenizer
 
 
 @dataclass

@@ -15,13 +15,13 @@ from loading_scripts.core.config import check_choice, name_list, option, whole_n
 from loading_scripts.core.counts import Counts
 from loading_scripts.core.origins import with_origins
 from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig, count_unknown
-from loading_scripts.fields.tokens.encoder import AUTO, Encoder, row_limit
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.discovery import SPLITS
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.parquet import ParquetReader
+from loading_scripts.tokens.encoder import AUTO, Encoder, row_limit
+from loading_scripts.tokens.tokenizers import TokenizerSpec
 from loading_scripts.topics.partitions import Partition, partitions
 from loading_scripts.topics.rows import Frame
 

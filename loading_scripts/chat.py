@@ -10,10 +10,10 @@ from loading_scripts.core.config import check_choice, name_list, option, whole_n
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.records import RecordBuilder, RecordConfig
 from loading_scripts.fields.sources import SourceField
-from loading_scripts.fields.tokens.encoder import AUTO, row_limit
-from loading_scripts.fields.tokens.tokenizers import template_text
 from loading_scripts.files.errors import shown
 from loading_scripts.files.readers import ReaderOptions
+from loading_scripts.tokens.encoder import AUTO, row_limit
+from loading_scripts.tokens.tokenizers import template_text
 
 
 @dataclass

@@ -13,13 +13,13 @@ from loading_scripts.fields.field import Field
 from loading_scripts.fields.records import RecordBuilder
 from loading_scripts.fields.sources import SourceField
 from loading_scripts.fields.text import TextConfig
-from loading_scripts.fields.tokens.encoder import AUTO, row_limit
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.discovery import SPLIT_WORDS, Finder, name_words
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import READERS, Reader
 from loading_scripts.files.readers.lines import LineReader
 from loading_scripts.files.readers.whole_files import ParagraphReader, TextFileReader
+from loading_scripts.tokens.encoder import AUTO, row_limit
 
 DOCUMENTS = (".txt", ".text", ".md", ".markdown", ".rst", ".adoc", ".org", ".tex")
 ABOUT_THE_DATA = re.compile(r"((?i:readme)|LICEN[SC]E)\..*")

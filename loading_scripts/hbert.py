@@ -7,14 +7,14 @@ from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.field import LabelConfig
 from loading_scripts.fields.records import RecordBuilder, RecordConfig
 from loading_scripts.fields.sources import SourceField
-from loading_scripts.fields.tokens.encoder import Encoder
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
 from loading_scripts.files.data_files import Shard
 from loading_scripts.files.readers import Reader
 from loading_scripts.pages.field import FlatRows, PageField
 from loading_scripts.pages.page_rows import RowMaker
 from loading_scripts.pages.sources import PAGE_SUFFIXES, page_reader
 from loading_scripts.pages.tags import PageIds, add_html_tags
+from loading_scripts.tokens.encoder import Encoder
+from loading_scripts.tokens.tokenizers import TokenizerSpec
 
 ROW_OPTIONS = ("encoding", "max_seq_len", "max_node_len", "pad_token_id")
 """All others are for raw pages."""
@@ -22,7 +22,7 @@ MOST_LAYERS = 64
 
 
 @dataclass
-class HBertConfig(LabelConfig, RecordConfig):
+class HBertDataConfig(LabelConfig, RecordConfig):
     """Options of the `hbert` format."""
 
     max_seq_len: int = option(
@@ -53,7 +53,7 @@ class HBertConfig(LabelConfig, RecordConfig):
             if given := [
                 name
                 for name in self.option_names()
-                if name not in ROW_OPTIONS and getattr(self, name) != getattr(HBertConfig, name)
+                if name not in ROW_OPTIONS and getattr(self, name) != getattr(HBertDataConfig, name)
             ]:
                 raise ValueError(f'{given[0]} is an option for raw pages: load_dataset("hbert", "html", ...).')
         elif self.tokenizer is None:
@@ -69,7 +69,7 @@ class HBertConfig(LabelConfig, RecordConfig):
 class HBert(RecordBuilder):
     """Layered pages without their padding: from Webformer's JSON Lines or, with the config `html`, from raw pages."""
 
-    BUILDER_CONFIG_CLASS = HBertConfig
+    BUILDER_CONFIG_CLASS = HBertDataConfig
     CONFIG_NAMES = ("default", "html")
     TITLED = PAGE_SUFFIXES
 
@@ -91,7 +91,7 @@ class HBert(RecordBuilder):
         if not self._from_html:
             return [FlatRows(config)]
         ids = PageIds.of(self.tokenizer)
-        if config.pad_token_id not in (HBertConfig.pad_token_id, ids.pad):
+        if config.pad_token_id not in (HBertDataConfig.pad_token_id, ids.pad):
             raise ValueError(f"Pages are padded with the tokenizer's id, {ids.pad}. Leave out pad_token_id.")
         config.pad_token_id = ids.pad
         limits = config.max_layers, config.max_leaves, config.max_seq_len, config.max_node_len

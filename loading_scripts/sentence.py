@@ -8,7 +8,7 @@ from loading_scripts.fields.field import Field
 from loading_scripts.fields.labelled_texts import LabelledTexts
 from loading_scripts.fields.labels.field import LabelConfig
 from loading_scripts.fields.text import TextConfig, TextField
-from loading_scripts.fields.tokens.encoder import Encoder, row_limit
+from loading_scripts.tokens.encoder import Encoder, row_limit
 
 
 @dataclass

@@ -7,10 +7,10 @@ from loading_scripts.core.config import check_choice, name_list, option, whole_n
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.field import LabelField
 from loading_scripts.fields.text import TextField
-from loading_scripts.fields.tokens.encoder import Encoder
-from loading_scripts.fields.tokens.sentencepiece_training import MODEL_TYPES, ensure_model
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec, is_sentencepiece_path
 from loading_scripts.sentence import Sentence, SentenceConfig
+from loading_scripts.tokens.encoder import Encoder
+from loading_scripts.tokens.sentencepiece_training import MODEL_TYPES, ensure_model
+from loading_scripts.tokens.tokenizers import TokenizerSpec, is_sentencepiece_path
 
 
 @dataclass

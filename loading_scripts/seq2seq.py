@@ -15,12 +15,12 @@ from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.paired_files import PairedFiles
 from loading_scripts.fields.text import TextConfig, TextField, encoded
-from loading_scripts.fields.tokens.encoder import AUTO, Encoder, row_limit
 from loading_scripts.files.compression import OPENERS
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import READERS, Reader, Records
 from loading_scripts.files.readers.lines import LineReader, TwoFileReader
+from loading_scripts.tokens.encoder import AUTO, Encoder, row_limit
 
 USUAL_SIDES = {".source": ".target", ".src": ".tgt"}
 BY_LANGUAGE = (

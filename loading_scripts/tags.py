@@ -11,12 +11,12 @@ from loading_scripts.fields.labels.values import LabelRules
 from loading_scripts.fields.records import RecordBuilder, RecordConfig
 from loading_scripts.fields.sources import SourceField
 from loading_scripts.fields.tagged_words import TaggedWords
-from loading_scripts.fields.tokens.encoder import AUTO, row_limit
 from loading_scripts.files.binary import refuse_binary
 from loading_scripts.files.data_files import Shard
 from loading_scripts.files.readers import READERS, Reader
 from loading_scripts.files.readers.conll import ConllReader, SentenceLineReader
 from loading_scripts.files.readers.conll_columns import find_columns
+from loading_scripts.tokens.encoder import AUTO, row_limit
 
 CONLL_SUFFIXES = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".tsv", ".txt")
 RECORDS = re.compile(rb"\[?\{\"|PAR1\x15|ARROW1|.*\t.*\n(.*\t)?\"?\[['\"].*['\"][],\x20]")

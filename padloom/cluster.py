@@ -40,7 +40,7 @@ class Task(NamedTuple):
 
 
 @dataclass
-class Plan:
+class BuildPlan:
     format: Format
     builder: FileBuilder
     """After its survey."""
@@ -82,7 +82,7 @@ def build(
     place.card_to_replace(DEFAULT, builder.files, replace)
     with Client(scheduler, set_as_default=False) as client:
         planning = client.submit(_plan, format, builder, shard_bytes, pure=False)
-        plan: Plan = planning.result()
+        plan: BuildPlan = planning.result()
         futures = client.map(_write, range(len(plan.tasks)), plan=planning, place=place, pure=False)
         for future in tqdm(as_completed(futures, loop=client.loop), "Writing shards", len(futures), delay=1):
             future.result()
@@ -91,7 +91,7 @@ def build(
     return _finish(plan, tallies, place, license, replace)
 
 
-def _plan(format: Format, builder: FileBuilder, shard_bytes: int) -> Plan:
+def _plan(format: Format, builder: FileBuilder, shard_bytes: int) -> BuildPlan:
     versions, tasks = builder.file_versions(), []
     for split, shards in builder.survey_all(streaming=False).items():
         parts = builder.divided(shards, shard_bytes)
@@ -99,10 +99,10 @@ def _plan(format: Format, builder: FileBuilder, shard_bytes: int) -> Plan:
         tasks += [Task(split, shard_name(split, number), group) for number, group in enumerate(groups)]
     contents = {file: f"{shard_bytes} {file.path} {version}" for file, version in versions.items()}
     key = builder.cache_key(builder.by_split(contents))
-    return Plan(format, builder, versions, tasks, f"{DATA}/{key[:16]}")
+    return BuildPlan(format, builder, versions, tasks, f"{DATA}/{key[:16]}")
 
 
-def _write(number: int, plan: Plan, place: Folder) -> dict[str, Any]:
+def _write(number: int, plan: BuildPlan, place: Folder) -> dict[str, Any]:
     """One shard, whole or not at all. One without rows is not kept."""
     task, features = plan.tasks[number], plan.builder.info.features
     path = f"{plan.folder}/{task.name}"
@@ -126,7 +126,9 @@ def _write(number: int, plan: Plan, place: Folder) -> dict[str, Any]:
     return tally
 
 
-def _finish(plan: Plan, tallies: list[dict[str, Any]], place: Folder, license: str | None, replace: bool) -> Report:
+def _finish(
+    plan: BuildPlan, tallies: list[dict[str, Any]], place: Folder, license: str | None, replace: bool
+) -> Report:
     figures: dict[str, Figures] = {}
     parts: dict[str, list[dict[str, Any]]] = {task.split: [] for task in plan.tasks}
     shards = {}

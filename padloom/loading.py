@@ -8,10 +8,10 @@ import datasets
 
 import loading_scripts
 from loading_scripts.core.builder import without_null_label
-from loading_scripts.fields.tokens.tokenizers import load_tokenizer
 from loading_scripts.files.discovery import DataFiles, Pattern
 from loading_scripts.files.errors import FormatError
 from loading_scripts.pages.tags import add_html_tags
+from loading_scripts.tokens.tokenizers import load_tokenizer
 from padloom.fetch.dataset import with_fast_fetch
 from padloom.fetch.joins import follow_joins
 from padloom.fetch.streams import as_stream

@@ -8,11 +8,11 @@ import pytest
 
 import padloom
 from loading_scripts.conversations.encoder import ChatEncoder
-from loading_scripts.conversations.layouts import Layout
+from loading_scripts.conversations.layouts import ChatLayout
 from loading_scripts.conversations.messages import BadChat
 from loading_scripts.conversations.template import Template
 from loading_scripts.core.counts import Counts
-from loading_scripts.fields.tokens.encoder import Encoder
+from loading_scripts.tokens.encoder import Encoder
 from tests.helpers import jsonl, refusal, write
 from tests.templates import NAMES, byte_level, targets
 
@@ -77,7 +77,7 @@ def test_each_part_is_in_the_rows_or_is_named(name):
     for seed in range(24):
         drawn, counts = Drawn(seed), Counts()
         try:
-            found = encoder.rows(Layout().chat(drawn.record, [], counts), counts)
+            found = encoder.rows(ChatLayout().chat(drawn.record, [], counts), counts)
         except BadChat as problem:
             assert NAMED.search(str(problem)), (seed, problem)
             continue

@@ -10,8 +10,8 @@ from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 import padloom
 from collators import CausalCollator, MaskedCollator
 from loading_scripts.fields import documents
-from loading_scripts.fields.tokens import pieces
 from loading_scripts.files.readers import whole_files
+from loading_scripts.tokens import pieces
 from padloom.demo import SAMPLES
 from tests.helpers import jsonl, refusal, three_ways, write
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken, normalizers
 
 import padloom
-from loading_scripts.fields.tokens import engines
-from loading_scripts.fields.tokens.encoder import Encoder
+from loading_scripts.tokens import engines
+from loading_scripts.tokens.encoder import Encoder
 from tests.helpers import jsonl, sentences
 
 SERVED = [

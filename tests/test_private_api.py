@@ -13,10 +13,10 @@ from datasets.distributed import split_dataset_by_node
 from torch.utils.data import DataLoader
 from transformers import AutoTokenizer, BertTokenizer, Trainer, TrainingArguments
 
-from collators import private_api as collators_api
 from loading_scripts.core.builder import FileBuilder
-from loading_scripts.fields.tokens import private_api as tokens_api
+from loading_scripts.tokens import private_api as tokens_api
 from padloom import private_api
+from padloom.probing import private_api as probing_api
 from tests.families import tiny_model
 from tests.helpers import ROOT
 
@@ -112,8 +112,8 @@ def test_lightning():
 def test_models(flash):
     model = tiny_model("llama")
     model.config._attn_implementation = "flash_attention_2" if flash else "sdpa"
-    assert collators_api.uses_flash(model) is flash
-    assert "inv_freq" in collators_api.buffer_slots(model.model.rotary_emb)
+    assert probing_api.uses_flash(model) is flash
+    assert "inv_freq" in probing_api.buffer_slots(model.model.rotary_emb)
 
 
 def test_tokenizers(tiny, bert):

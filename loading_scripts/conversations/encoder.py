@@ -6,23 +6,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loading_scripts.conversations.ids import ChatIds, SpecialTokens, Tokens, shared_start
-from loading_scripts.conversations.messages import PART_OF_ROLE, RESULT_ROLES, THINK_TAGS, BadChat, Call, Chat
+from loading_scripts.conversations.messages import (
+    PART_OF_ROLE,
+    RESULT_ROLES,
+    THINK_TAGS,
+    BadChat,
+    Conversation,
+    ToolCall,
+)
 from loading_scripts.conversations.template import Template
-from loading_scripts.conversations.turns import TOOLS, Part, Turn, TurnFinder
+from loading_scripts.conversations.turns import TOOLS, Turn, TurnFinder, TurnPart
 from loading_scripts.core.arrays import flat, lists, starts
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.documents import end_token
-from loading_scripts.fields.tokens.encoder import Encoder
-from loading_scripts.fields.tokens.frames import Frame
 from loading_scripts.files.errors import listed, shown
 from loading_scripts.files.limits import LARGEST_TOKENIZED
+from loading_scripts.tokens.encoder import Encoder
+from loading_scripts.tokens.frames import Frame
 
 MOST_IN_ALL_ROWS = 4 * LARGEST_TOKENIZED
 """Characters. The rows of one conversation repeat its start."""
 TOO_LONG = f"it is longer than the limit of {LARGEST_TOKENIZED >> 20} million characters. Divide it."
 
 
-class Row(NamedTuple):
+class RenderedRow(NamedTuple):
     text: str
     turns: list[Turn]
 
@@ -59,7 +66,7 @@ class ChatEncoder:
         if template:
             template.think_tags, self._finder = self._tags, TurnFinder(template)
 
-    def rows(self, chat: Chat, counts: Counts) -> list[Row]:
+    def rows(self, chat: Conversation, counts: Counts) -> list[RenderedRow]:
         """One, unless the template drops the reasoning of earlier turns. The chat is changed."""
         chat = self._as_text(chat, counts)
         if self.template is None:
@@ -75,7 +82,7 @@ class ChatEncoder:
             rows += [row] if row.turns or self.prompted else []
         return rows[::-1]
 
-    def encode(self, rows: Sequence[Row]) -> Tokens:
+    def encode(self, rows: Sequence[RenderedRow]) -> Tokens:
         if self.template and self._ids:
             return self._ids.encode(rows)
         tokenizer, start = self.encoder.tokenizer, self.encoder.frame.sides[0]
@@ -90,7 +97,7 @@ class ChatEncoder:
                 is_target[first : first + size] = False
         return ids, lengths, is_target
 
-    def _from_the_last(self, chat: Chat, counts: Counts) -> Iterator[Row]:
+    def _from_the_last(self, chat: Conversation, counts: Counts) -> Iterator[RenderedRow]:
         """An answer that the whole text lacks a part of ends a row of its own, as the model would see it then."""
         assert self.template
         hidden: set[int] | None = None
@@ -110,23 +117,23 @@ class ChatEncoder:
                     raise _left_out(part, chat)
             untaught = {part.message for part in lost if not chat.messages[part.message].taught}
             hidden = untaught if hidden is None else {at for at in hidden if at in untaught or at > last}
-            yield Row(text, [turn for turn in turns if turn.message > cut])
+            yield RenderedRow(text, [turn for turn in turns if turn.message > cut])
             if cut < 0:
                 break
             chat = chat._replace(messages=chat.messages[: cut + 1])
         if hidden:
             counts.losses["unlearned turns whose reasoning the template leaves out"] += len(hidden)
 
-    def _joined(self, chat: Chat) -> Row:
+    def _joined(self, chat: Conversation) -> RenderedRow:
         roles = [message.role for message in chat.messages]
         if roles != ["user", "assistant"][: 2 - self.prompted] or chat.tools or chat.messages[-1].calls:
             raise BadChat("its messages need a chat template, and the tokenizer has none. Pass chat_template=.")
         text = "".join(message.inline(self._tags) for message in chat.messages)
         if len(text) > LARGEST_TOKENIZED:
             raise BadChat(TOO_LONG)
-        return Row(text, [Turn(len(chat.messages[0].content), len(text), 1)])
+        return RenderedRow(text, [Turn(len(chat.messages[0].content), len(text), 1)])
 
-    def _as_text(self, chat: Chat, counts: Counts) -> Chat:
+    def _as_text(self, chat: Conversation, counts: Counts) -> Conversation:
         """Break each special token that the record spells, so that it stays text."""
         typed: list[str] = []
         escaped, inlines = self._special.escaped, not (self.template and self.template.reasoning_key)
@@ -135,12 +142,12 @@ class ChatEncoder:
             message.content = escaped(message.content, typed)
             if message.extra or not message.is_plain:
                 message.extra, message.reasoning = escaped([message.extra, message.reasoning], typed)
-                message.calls = tuple(Call(*escaped(list(call), typed)) for call in message.calls)
+                message.calls = tuple(ToolCall(*escaped(list(call), typed)) for call in message.calls)
                 typed += self._typed_tags if inlines and message.reasoning is not None else ()
             if typed[before:] and self._asks and message.role == "assistant":
                 self._refuse_unwritten(typed[before:])
         if chat.tools or chat.arguments:
-            chat = Chat(chat.messages, *escaped([chat.tools, chat.arguments], typed))
+            chat = Conversation(chat.messages, *escaped([chat.tools, chat.arguments], typed))
         if typed:
             counts.losses["with a special token kept as text"] += 1
         return chat
@@ -153,7 +160,7 @@ class ChatEncoder:
             )
 
 
-def _left_out(part: Part, chat: Chat) -> BadChat:
+def _left_out(part: TurnPart, chat: Conversation) -> BadChat:
     role, name = chat.messages[part.message].role, part.kind
     if part.kind == "tools":
         what = "its tools"

@@ -9,19 +9,18 @@ import numpy as np
 import pyarrow as pa
 from datasets import Sequence, Value
 
-from loading_scripts.conversations.encoder import ChatEncoder, Row
-from loading_scripts.conversations.layouts import Layout
-from loading_scripts.conversations.messages import BadChat, Chat
-from loading_scripts.core.arrays import lists, runs, starts
+from loading_scripts.conversations.encoder import ChatEncoder, RenderedRow
+from loading_scripts.conversations.layouts import ChatLayout
+from loading_scripts.conversations.messages import BadChat, Conversation
+from loading_scripts.core.arrays import IGNORE, lists, runs, starts
 from loading_scripts.core.config import name_list
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.tokenizing import count_unknown
-from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
+from loading_scripts.tokens.encoder import Encoder
 
-NO_TARGET = -100
 T = TypeVar("T")
 
 
@@ -33,7 +32,7 @@ class ChatField(Field):
     def __post_init__(self) -> None:
         config, template = self.config, self._chats.template
         keys = name_list("prompt_key", config.prompt_key)
-        self.layout = Layout(keys, config.completion_key, config.omit or (), config.keep_columns or ())
+        self.layout = ChatLayout(keys, config.completion_key, config.omit or (), config.keep_columns or ())
         self.has_parts = bool(config.completion_key and template and template.drops_earlier_reasoning)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -93,12 +92,12 @@ class ChatField(Field):
         counts.losses["dropped for having no target left"] += int(fits.sum()) - len(rows)
         counts.losses["truncated"] += int((kept < lengths)[rows].sum())
         taken, kept, owners = runs(firsts[rows], kept[rows]), kept[rows], owners[rows]
-        labels = np.where(is_target, ids, np.int32(NO_TARGET))
+        labels = np.where(is_target, ids, np.int32(IGNORE))
         columns = {"input_ids": lists(ids[taken], kept), "labels": lists(labels[taken], kept)}
         columns["part"] = pa.array(np.arange(len(owners)) - owners.searchsorted(owners), pa.int32())
         return Rows({name: columns[name] for name in self.features}, owners)
 
-    def _each(self, records: Records, counts: Counts, step: Callable[[Chat], T]) -> list[T]:
+    def _each(self, records: Records, counts: Counts, step: Callable[[Conversation], T]) -> list[T]:
         results: list[T] = []
         try:
             for record in self.layout.records(records):
@@ -107,7 +106,7 @@ class ChatField(Field):
             raise FormatError(f"{records.place(len(results))}: {problem}") from None
         return results
 
-    def _rows(self, chat: Chat, counts: Counts) -> list[Row]:
+    def _rows(self, chat: Conversation, counts: Counts) -> list[RenderedRow]:
         if self.config.completion_key is None:
             return self._chats.rows(chat, counts)
         answers = [message for message in chat.messages if message.taught]

@@ -11,9 +11,9 @@ from tokenizers import AddedToken
 from loading_scripts.conversations.messages import BadChat
 from loading_scripts.conversations.turns import Turn
 from loading_scripts.core.arrays import starts
-from loading_scripts.fields.tokens.encoder import Encoder
-from loading_scripts.fields.tokens.engines import Flat
 from loading_scripts.files.errors import listed
+from loading_scripts.tokens.encoder import Encoder
+from loading_scripts.tokens.engines import Flat
 
 ESCAPE, OPENS, CLOSES = "\ufdd1", "\ufdd2", "\ufdd3"
 RESERVED = re.compile("[\ufdd0-\ufdd3\ud800-\udfff]")
@@ -28,7 +28,7 @@ class SpecialTokens:
         added = tokenizer.added_tokens_decoder
         if unknown := sorted(set(meant) - {token.content for token in added.values()}):
             raise ValueError(
-                f"special_tokens has {listed(unknown)}, which the tokenizer lacks. Call add_special_tokens."
+                f"special_tokens has {listed(unknown)}, which the tokenizer lacks. ToolCall add_special_tokens."
             )
         self.by_id = {index: token for index, token in added.items() if token.special or token.content in stops}
         spellings = sorted((token.content for token in self.by_id.values()), key=len, reverse=True)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from loading_scripts.conversations.messages import (
     PART_OF_ROLE,
     BadChat,
-    Chat,
+    Conversation,
     Message,
     message_of,
     messages_of,
@@ -39,7 +39,7 @@ Record = dict[str, Any]
 
 
 @dataclass
-class Layout:
+class ChatLayout:
     prompt_keys: Sequence[str] = ("prompt",)
     completion_key: str | None = "completion"
     """With `None`, a record gives only its prompt."""
@@ -60,7 +60,7 @@ class Layout:
         ]
         return (dict(zip(keys, values, strict=False)) for *values, _ in zip(*columns, block.numbers, strict=True))
 
-    def chat(self, record: Record, names: Sequence[str], counts: Counts) -> Chat:
+    def chat(self, record: Record, names: Sequence[str], counts: Counts) -> Conversation:
         """Each step takes what it uses out of the record. `names` are the file's columns, for messages."""
         omitted = {key for key in self.omit if key in MEANINGFUL and not _is_blank(record.pop(key, None))}
         messages = self._messages(record, names)
@@ -70,7 +70,7 @@ class Layout:
         arguments = parsed(record.pop("chat_template_kwargs", None) or None)
         if not isinstance(arguments, dict | None):
             raise BadChat(f"chat_template_kwargs is {shown(arguments)}. Write a JSON object.")
-        chat = Chat(messages, tools_of(record.pop(key)) if key else None, arguments)
+        chat = Conversation(messages, tools_of(record.pop(key)) if key else None, arguments)
         self._account_for(record, counts)
         if self.omit:
             chat = _without(chat, self.omit, omitted)
@@ -183,7 +183,7 @@ def _without_answer(messages: list[Message]) -> list[Message]:
     return messages
 
 
-def _without(chat: Chat, omit: Collection[str], omitted: set[str]) -> Chat:
+def _without(chat: Conversation, omit: Collection[str], omitted: set[str]) -> Conversation:
     """The chat without the parts in `omit`. Those that it had are added to `omitted`."""
     messages = []
     for message in chat.messages:
@@ -196,7 +196,7 @@ def _without(chat: Chat, omit: Collection[str], omitted: set[str]) -> Chat:
             messages.append(message)
     if "tools" in omit and chat.tools:
         omitted.add("tools")
-    return Chat(messages, None if "tools" in omit else chat.tools, chat.arguments)
+    return Conversation(messages, None if "tools" in omit else chat.tools, chat.arguments)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -30,7 +30,7 @@ class BadChat(Exception):
     """What is wrong with a conversation, and what to do. The field adds where it is."""
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     name: str
     arguments: dict[str, Any]
     written: str | None = None
@@ -47,7 +47,7 @@ class Message:
     reasoning: str | None = None
     in_tags: bool = False
     """The reasoning came in a `<think>` block, and it and the content still have the white space around the tags."""
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
     extra: dict[str, Any] = field(default_factory=dict)
     """Further keys, such as `name`. They go to the template as they are."""
 
@@ -72,7 +72,7 @@ class Message:
         return (reasoning.strip("\n"), self.content.lstrip("\n")) if self.in_tags else (reasoning, self.content)
 
 
-class Chat(NamedTuple):
+class Conversation(NamedTuple):
     messages: list[Message]
     tools: list[dict[str, Any]] | None = None
     arguments: dict[str, Any] | None = None
@@ -172,13 +172,15 @@ def _read_part(message: Message, part: Any) -> str:
     return ""
 
 
-def _calls(given: Any) -> tuple[Call, ...]:
+def _calls(given: Any) -> tuple[ToolCall, ...]:
     calls = []
     for item, function in _functions(given, "tool call"):
         written = function.get("arguments", function.get("parameters")) or {}
         if not isinstance(arguments := parsed(written), dict):
             raise BadChat(f"the arguments of {shown(function['name'])} are {shown(written)}. Write one JSON object.")
-        calls.append(Call(function["name"], arguments, written if isinstance(written, str) else None, item.get("id")))
+        calls.append(
+            ToolCall(function["name"], arguments, written if isinstance(written, str) else None, item.get("id"))
+        )
     return tuple(calls)
 
 

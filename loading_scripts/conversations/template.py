@@ -18,9 +18,9 @@ from loading_scripts.conversations.messages import (
     RESULT_ROLES,
     THINK_TAGS,
     BadChat,
-    Call,
-    Chat,
+    Conversation,
     Message,
+    ToolCall,
     as_json,
 )
 from loading_scripts.files.errors import shown
@@ -31,7 +31,7 @@ STAND_INS = {"developer": "system", "ipython": "tool"}
 """For a template that lacks the role."""
 SYSTEM, QUESTION, ANSWER = Message("system", "rules"), Message("user", "question"), Message("assistant", "answer")
 MARKED_QUESTION, MARKED_ANSWER = Message("user", PLACEHOLDER), Message("assistant", PLACEHOLDER)
-CALLING, RESULT = Message("assistant", "", calls=(Call("f", {"a": "argument"}),)), Message("tool", PLACEHOLDER)
+CALLING, RESULT = Message("assistant", "", calls=(ToolCall("f", {"a": "argument"}),)), Message("tool", PLACEHOLDER)
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string", "description": "A text."}}, "required": ["a"]}
 TOOLS = [{"type": "function", "function": {"name": "f", "description": "A tool.", "parameters": SCHEMA}}]
 ARGUMENT = re.compile(r"(?<!\{'a': ')(?<!\\\")\bargument\b")
@@ -40,7 +40,7 @@ SHORT_ID = re.compile(r"[a-zA-Z0-9]{9}")
 
 
 class Template:
-    """`arguments` are for every conversation. A `Chat` may have further ones."""
+    """`arguments` are for every conversation. A `Conversation` may have further ones."""
 
     def __init__(self, tokenizer: Any, arguments: Mapping[str, Any] | None = None) -> None:
         self.tokenizer, self.arguments = tokenizer, dict(arguments or {})
@@ -61,7 +61,7 @@ class Template:
         self._refused: list[str] = []
         self._learn()
 
-    def render(self, chat: Chat, *, prompted: bool = False) -> str:
+    def render(self, chat: Conversation, *, prompted: bool = False) -> str:
         """A `prompted` text ends in the header of the next answer."""
         arguments = self.arguments | (chat.arguments or {})
         for name in self._reserved.intersection(arguments):
@@ -85,7 +85,7 @@ class Template:
         """The text of a trial, with tools if it has a call. It is empty if the template refuses it."""
         with suppress(BadChat):
             return self.render(
-                Chat(list(messages), TOOLS if any(m.calls for m in messages) else None), prompted=prompted
+                Conversation(list(messages), TOOLS if any(m.calls for m in messages) else None), prompted=prompted
             )
         return ""
 
@@ -123,7 +123,7 @@ class Template:
             fitted["tool_calls"] = list(map(self._fitted_call, message.calls))
         return fitted
 
-    def _fitted_call(self, call: Call) -> dict[str, Any]:
+    def _fitted_call(self, call: ToolCall) -> dict[str, Any]:
         arguments = (call.written or as_json(call.arguments)) if self._needs_strings else call.arguments
         named = {} if call.id is None else {"id": call.id}
         return named | {"type": "function", "function": {"name": call.name, "arguments": arguments}}
@@ -157,7 +157,7 @@ class Template:
 
     def _stops(self) -> list[str]:
         try:
-            text = self.render(Chat([QUESTION, MARKED_ANSWER] * 2))
+            text = self.render(Conversation([QUESTION, MARKED_ANSWER] * 2))
         except BadChat as problem:
             raise ValueError(f"The chat template fails on a plain conversation: {problem}") from None
         if len(parts := text.split(PLACEHOLDER)) != 3:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from loading_scripts.conversations.messages import BadChat, Chat, Message
+from loading_scripts.conversations.messages import BadChat, Conversation, Message
 from loading_scripts.conversations.template import PLACEHOLDER, Template
 
 MARK = re.compile(rf"(?:{PLACEHOLDER}|\\ufdd0)(\d+)(?:{PLACEHOLDER}|\\ufdd0)")
@@ -27,7 +27,7 @@ class Turn(NamedTuple):
     message: int
 
 
-class Part(NamedTuple):
+class TurnPart(NamedTuple):
     message: int
     """Its message's place in the conversation, or `TOOLS`."""
     kind: str
@@ -38,7 +38,7 @@ class Rendered(NamedTuple):
     text: str
     turns: Iterable[Turn]
     """Those of the taught messages that lost no part. Reading them may raise `BadChat`, so look at `lost` first."""
-    lost: list[Part]
+    lost: list[TurnPart]
 
 
 class TurnFinder:
@@ -46,7 +46,7 @@ class TurnFinder:
         self.template = template
         self._frame = lru_cache(1024)(self._frame_of)
 
-    def rendered(self, chat: Chat, *, prompted: bool = False) -> Rendered:
+    def rendered(self, chat: Conversation, *, prompted: bool = False) -> Rendered:
         text = self.template.render(chat, prompted=prompted)
         if not chat.tools and all(message.is_plain for message in chat.messages):
             frame = self._frame(tuple(message.role for message in chat.messages), prompted)
@@ -63,8 +63,8 @@ class TurnFinder:
         taught = {at for at, message in enumerate(chat.messages) if message.taught} - {part.message for part in lost}
         return Rendered(text, self._turns(chat, text, marks, taught), lost)
 
-    def _marked(self, chat: Chat, *, prompted: bool, only_answers: bool = False) -> "Marks":
-        marks = Marks()
+    def _marked(self, chat: Conversation, *, prompted: bool, only_answers: bool = False) -> "TurnMarks":
+        marks = TurnMarks()
         marks.find(self.template.render(marks.put(chat, only_answers=only_answers), prompted=prompted))
         return marks
 
@@ -74,7 +74,7 @@ class TurnFinder:
         )
         return frame if all(map(str.strip, frame[1:])) else []  # Or it would be unclear whose a space is.
 
-    def _filled(self, frame: list[str], chat: Chat, text: str) -> list[Turn] | None:
+    def _filled(self, frame: list[str], chat: Conversation, text: str) -> list[Turn] | None:
         """The turns, if the text is the frame with the messages in it, as they are or stripped."""
         if len(frame) != len(chat.messages) + 1 or not text.startswith(frame[0]):
             return None
@@ -92,7 +92,7 @@ class TurnFinder:
             start = end + len(following)
         return turns if start == len(text) else None
 
-    def _turns(self, chat: Chat, text: str, marks: "Marks", taught: set[int]) -> Iterator[Turn]:
+    def _turns(self, chat: Conversation, text: str, marks: "TurnMarks", taught: set[int]) -> Iterator[Turn]:
         """A turn is a run of one message's marks, up to the next stop. Gemma 4 puts a tool's result between two."""
         if taught and marks.bare != text:
             raise BadChat(NOT_FOUND)
@@ -130,28 +130,28 @@ class TurnFinder:
 
 
 @dataclass
-class Marks:
+class TurnMarks:
     """`put` them into a chat, and `find` them in its text."""
 
-    parts: list[Part] = field(default_factory=list)
+    parts: list[TurnPart] = field(default_factory=list)
     """The part that each mark belongs to, by the mark's number."""
     bare: str = ""
     """The text without its marks."""
     places: dict[int, int] = field(default_factory=dict)
     """Where in that each mark first stood, in the order of the text."""
 
-    def put(self, chat: Chat, *, only_answers: bool = False) -> Chat:
+    def put(self, chat: Conversation, *, only_answers: bool = False) -> Conversation:
         messages = [
             self._message(message, at) if message.role == "assistant" or not only_answers else message
             for at, message in enumerate(chat.messages)
         ]
         if only_answers or not chat.tools:
             return chat._replace(messages=messages)
-        part = Part(TOOLS, "tools")
+        part = TurnPart(TOOLS, "tools")
         tools = [
             t | {"function": t["function"] | {"name": t["function"]["name"] + self._mark(part)}} for t in chat.tools
         ]
-        return Chat(messages, tools, chat.arguments)
+        return Conversation(messages, tools, chat.arguments)
 
     def find(self, marked: str) -> None:
         pieces, place = MARK.split(marked), 0
@@ -162,24 +162,26 @@ class Marks:
         self.bare = "".join(pieces[::2])
 
     @property
-    def lost(self) -> list[Part]:
+    def lost(self) -> list[TurnPart]:
         return list(dict.fromkeys(part for number, part in enumerate(self.parts) if number not in self.places))
 
     def _message(self, message: Message, at: int) -> Message:
         return replace(
             message,
-            content=self._around(message.content, Part(at, "content")),
-            reasoning=message.reasoning and self._around(message.reasoning, Part(at, "reasoning")),
-            calls=tuple(call._replace(name=call.name + self._mark(Part(at, "tool_calls"))) for call in message.calls),
+            content=self._around(message.content, TurnPart(at, "content")),
+            reasoning=message.reasoning and self._around(message.reasoning, TurnPart(at, "reasoning")),
+            calls=tuple(
+                call._replace(name=call.name + self._mark(TurnPart(at, "tool_calls"))) for call in message.calls
+            ),
         )
 
-    def _around(self, text: str, part: Part) -> str:
+    def _around(self, text: str, part: TurnPart) -> str:
         """The marks lie within any white space, which a template may strip."""
         if not (core := text.strip()):
             return text
         start = len(text) - len(text.lstrip())
         return f"{text[:start]}{self._mark(part)}{core}{self._mark(part)}{text[start + len(core) :]}"
 
-    def _mark(self, part: Part) -> str:
+    def _mark(self, part: TurnPart) -> str:
         self.parts.append(part)
         return f"{PLACEHOLDER}{len(self.parts) - 1}{PLACEHOLDER}"

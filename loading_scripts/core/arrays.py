@@ -8,6 +8,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 T = TypeVar("T")
+IGNORE = -100
+"""The label that losses skip."""
 
 
 def lists(values: np.ndarray | pa.Array, lengths: ArrayLike, nulls: pa.BooleanArray | None = None) -> pa.ListArray:

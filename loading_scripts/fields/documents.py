@@ -14,12 +14,12 @@ from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Rows
 from loading_scripts.fields.text import TextField
 from loading_scripts.fields.tokenizing import count_unknown
-from loading_scripts.fields.tokens.encoder import Encoder
-from loading_scripts.fields.tokens.engines import Flat
-from loading_scripts.fields.tokens.frames import Frame
-from loading_scripts.fields.tokens.pieces import PIECE, LongText, NoCut
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import Records
+from loading_scripts.tokens.encoder import Encoder
+from loading_scripts.tokens.engines import Flat
+from loading_scripts.tokens.frames import Frame
+from loading_scripts.tokens.pieces import PIECE, LongText, NoCut
 
 
 @dataclass

@@ -21,11 +21,11 @@ from loading_scripts.fields.hold_outs import Shares, lost_classes, parse_ratios
 from loading_scripts.fields.kept import KeptField
 from loading_scripts.fields.spool import Spool
 from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig
-from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.discovery import SPLITS
 from loading_scripts.files.errors import listed, shown
 from loading_scripts.files.readers import READERS, Reader, ReaderOptions, Records, open_reader
+from loading_scripts.tokens.encoder import Encoder
 
 QUOTING_CONSTANTS: dict[object, str] = {csv.QUOTE_MINIMAL: "csv", csv.QUOTE_NONE: "none"}
 COLUMNAR = (".parquet", ".arrow", ".feather")

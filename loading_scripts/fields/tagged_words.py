@@ -9,17 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Sequence, Value
 
-from loading_scripts.core.arrays import lists, runs, starts
+from loading_scripts.core.arrays import IGNORE, lists, runs, starts
 from loading_scripts.core.counts import Counts
-from loading_scripts.fields.checkpoints import saved_labels
 from loading_scripts.fields.field import Field, Rows
-from loading_scripts.fields.labels.tag_set import NO_TAG, TagSet
+from loading_scripts.fields.labels.tag_set import TagSet
 from loading_scripts.fields.labels.values import LabelRules
 from loading_scripts.fields.tokenizing import count_unknown
-from loading_scripts.fields.tokens.encoder import Encoder
-from loading_scripts.fields.tokens.engines import Flat
-from loading_scripts.fields.tokens.frames import Frame
 from loading_scripts.files.readers import Records
+from loading_scripts.tokens.checkpoints import saved_labels
+from loading_scripts.tokens.encoder import Encoder
+from loading_scripts.tokens.engines import Flat
+from loading_scripts.tokens.frames import Frame
 
 
 def word_tokens(encoder: Encoder, words: pa.StringArray) -> Flat:
@@ -96,9 +96,9 @@ class TaggedWords(Field):
         columns = {"words": lists(words, row_sizes), "part": pa.array(parts, pa.int32())}
         columns["input_ids"] = frame.rows([(ids, row_lengths)]).input_ids
         if self.config.tags_key:
-            labels = np.full(len(ids), NO_TAG, np.int32)
+            labels = np.full(len(ids), IGNORE, np.int32)
             labels[starts(lengths)] = self.tags.encode(records, sizes, counts)
-            untagged = Frame.around(*([NO_TAG] * len(side) for side in frame.sides))
+            untagged = Frame.around(*([IGNORE] * len(side) for side in frame.sides))
             columns["labels"] = untagged.rows([(labels, row_lengths)]).input_ids
         return Rows(columns, owners)
 

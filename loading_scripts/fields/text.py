@@ -14,11 +14,11 @@ from loading_scripts.fields import cleanup
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.records import RecordConfig
 from loading_scripts.fields.tokenizing import TEXTS, count_unknown
-from loading_scripts.fields.tokens.encoder import AUTO, Encoder
-from loading_scripts.fields.tokens.frames import Encoded
-from loading_scripts.fields.tokens.long_texts import TooLong
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
+from loading_scripts.tokens.encoder import AUTO, Encoder
+from loading_scripts.tokens.frames import Encoded
+from loading_scripts.tokens.long_texts import TooLong
 
 CLEANED = "\0cleaned"
 """The column in which `prepared` leaves the first text as the tokenizer gets it."""

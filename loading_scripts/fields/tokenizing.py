@@ -12,9 +12,9 @@ from loading_scripts.core.builder import FileBuilder
 from loading_scripts.core.config import FileConfig, option
 from loading_scripts.core.counts import Counts
 from loading_scripts.core.report import plain_option
-from loading_scripts.fields.tokens.encoder import Encoder
-from loading_scripts.fields.tokens.tokenizers import Tokenizer, TokenizerSpec, save_exactly
 from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.tokens.encoder import Encoder
+from loading_scripts.tokens.tokenizers import Tokenizer, TokenizerSpec, save_exactly
 
 TEXTS = "texts"
 FEWEST_UNKNOWN = 5

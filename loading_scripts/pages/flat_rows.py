@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import simdjson
 
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import LARGEST_ID
 from loading_scripts.files.readers.json_values import parse_object
-from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row
+from loading_scripts.pages.rows import FIRST_SLOT, Row
 
 KEYS = (
     "text_tokens_idx",
@@ -101,7 +102,7 @@ def unpad(flat: Lists, max_seq_len: int, max_node_len: int, pad_token_id: int) -
     _check_slots(slots, nodes, widths)
     position = _unpad_position(flat["position"].tolist(), widths)
 
-    used = (ids != pad_token_id) | (types != 0) | (labels != NO_LABEL)
+    used = (ids != pad_token_id) | (types != 0) | (labels != IGNORE)
     lengths = np.where(used.any(axis=1), max_seq_len - used[:, ::-1].argmax(axis=1), 0)
     if used[:, -1].all():
         _check_pad_id(ids, node_ids[:, FIRST_SLOT:][slots[:, FIRST_SLOT:] == 0], pad_token_id)
@@ -198,8 +199,8 @@ def _within(key: str, values: np.ndarray, largest: int) -> np.ndarray:
 
 
 def _labels(key: str, values: np.ndarray) -> np.ndarray:
-    targets = values[values != NO_LABEL]
+    targets = values[values != IGNORE]
     if targets.view(np.uint64).max(initial=0) > LARGEST_ID:
         wrong = targets[(targets < 0) | (targets > LARGEST_ID)][0]
-        raise BadRow(f"{key} holds {wrong}, but a label is a token id, or {NO_LABEL} for none. {REWRITE}")
+        raise BadRow(f"{key} holds {wrong}, but a label is a token id, or {IGNORE} for none. {REWRITE}")
     return values

@@ -4,8 +4,8 @@ from bisect import bisect_right
 
 import numpy as np
 
-from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.pages.outline import TEXT, Outline
+from loading_scripts.tokens.encoder import Encoder
 
 
 class LeafText:

@@ -7,15 +7,15 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from loading_scripts.core.arrays import runs, starts
+from loading_scripts.core.arrays import IGNORE, runs, starts
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.tokenizing import count_unknown
-from loading_scripts.fields.tokens.encoder import STRETCH, Encoder
 from loading_scripts.pages.layering import Item, Layering
 from loading_scripts.pages.leaf_text import LeafText
 from loading_scripts.pages.outline import TEXT, Outline
-from loading_scripts.pages.rows import FIRST_SLOT, NO_LABEL, Row, to_columns
+from loading_scripts.pages.rows import FIRST_SLOT, Row, to_columns
 from loading_scripts.pages.tags import PageIds
+from loading_scripts.tokens.encoder import STRETCH, Encoder
 
 CONTEXT = 8
 """The tokens on each side of a place that tell whether a word begins there."""
@@ -107,9 +107,9 @@ class RowMaker:
             leaf_lengths=ends - firsts,
             token_input_ids=leaf_ids,
             inputs_type_idx=leaf_types,
-            token_labels=np.full(len(leaf_ids), NO_LABEL, np.int32),
+            token_labels=np.full(len(leaf_ids), IGNORE, np.int32),
             node_input_ids=node_ids.ravel(),
-            node_labels=np.full(node_ids.size, NO_LABEL, np.int32),
+            node_labels=np.full(node_ids.size, IGNORE, np.int32),
             waiting_mask=waiting.ravel(),
             seq_num=seq_num,
             node_num=widths - seq_num,

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from loading_scripts.core.arrays import lists, runs, starts
 
-NO_LABEL = -100
 FIRST_SLOT = 2
 """A node is `[CLS]`, its tag, and from here on a slot for each child."""
 

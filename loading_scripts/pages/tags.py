@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.tokens.tokenizers import Tokenizer
 
 GENERIC = "element"
 # `s` is missing on purpose: `<s>` and `</s>` begin and end a sequence in many vocabularies.

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from loading_scripts.core.arrays import flat, lists, runs, starts
 from loading_scripts.core.counts import Counts
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.tokens.tokenizers import Tokenizer
 
 Span = tuple[int, int]
 """A start and a length, in the array that a block's rows are gathered from."""

@@ -3,7 +3,7 @@
 from typing import Any
 
 from collators import LeftToRightCollator
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
+from loading_scripts.tokens.tokenizers import TokenizerSpec
 from padloom.batching.lanes import Lanes
 from padloom.formats.provenance import UnknownTokenizer, format_of, options_of, tokenizer_of
 

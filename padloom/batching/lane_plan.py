@@ -21,7 +21,7 @@ def plan_lanes(
     lengths: np.ndarray,
     ranks: int,
     batch_size: int,
-    shard_size: int,
+    group_size: int,
     seq_length: int,
     keep_order: bool,
 ) -> list[list[Lane]]:
@@ -31,7 +31,7 @@ def plan_lanes(
     for indices in _divided(weights, ranks * batch_size, keep_order):
         documents = order[indices]
         tokens = int(lengths[documents].sum())
-        steps = -(-len(documents) // shard_size) if seq_length < 0 else max(-(-(tokens - 1) // seq_length), tokens > 0)
+        steps = -(-len(documents) // group_size) if seq_length < 0 else max(-(-(tokens - 1) // seq_length), tokens > 0)
         lanes.append(Lane(documents, int(steps)))
     if ranks == 1:
         return [lanes]

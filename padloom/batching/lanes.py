@@ -12,7 +12,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from collators.lane_rows import Beat, LaneIds
 from loading_scripts.core.arrays import starts
 from loading_scripts.core.config import check_choice, whole_number
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec, load_tokenizer
+from loading_scripts.tokens.tokenizers import TokenizerSpec, load_tokenizer
 from padloom import private_api
 from padloom.batching import jobs
 from padloom.batching.documents import Documents
@@ -33,9 +33,9 @@ class Lanes(IterableDataset):
         dataset: A cached dataset with `input_ids`.
         batch_size: Lanes per process. The loader's batch size must be the same.
         world_size: Processes; by default those of the running job.
-        seq_length: A row is this many tokens and one more, which the next row repeats. Negative: whole shards.
-        persist_state: `reset_mask` marks each document's start (0), each shard's start (1), or nothing (-1).
-        samples_per_shard: Documents in a shard, or those of an average lane if they are fewer.
+        seq_length: A row is this many tokens and one more, which the next row repeats. Negative: whole groups.
+        persist_state: `reset_mask` marks each document's start (0), each group's start (1), or nothing (-1).
+        samples_per_shard: Documents in a group, or those of an average lane if they are fewer.
         separator: Text or ids after each document. By default EOS, or a line break if there is no EOS.
         shuffle: Whether `set_epoch` gives a new order.
         seed: Fixes those orders.
@@ -80,10 +80,10 @@ class Lanes(IterableDataset):
         self._rows_given = self._rows_to_skip = 0
         self._lengths = Documents(self.dataset, self._separator).lengths()
         fair_share = max(len(dataset) // (batch_size * world_size), 1)
-        self._shard_size = min(whole_number("samples_per_shard", samples_per_shard), fair_share)
+        self._group_size = min(whole_number("samples_per_shard", samples_per_shard), fair_share)
         order = np.random.default_rng(seed).permutation(len(dataset)) if shuffle else np.arange(len(dataset))
         self._plan = plan_lanes(
-            order, self._lengths, world_size, batch_size, self._shard_size, seq_length, keep_order=not shuffle
+            order, self._lengths, world_size, batch_size, self._group_size, seq_length, keep_order=not shuffle
         )
         self._steps = max(lane.steps for lane in self._plan[0])
 
@@ -150,12 +150,12 @@ class Lanes(IterableDataset):
         """A lane's ids and reset mask for each step of the epoch."""
         lengths = self._lengths[lane.documents]
         begins, total = starts(lengths), int(lengths.sum())
-        resets = {0: begins, 1: begins[:: self._shard_size], -1: begins[:0]}[self.persist_state]
+        resets = {0: begins, 1: begins[:: self._group_size], -1: begins[:0]}[self.persist_state]
         if self.seq_length > 0:
             firsts = np.arange(lane.steps) * self.seq_length
             lasts = np.minimum(firsts + self.seq_length + 1, total)
         else:
-            firsts = begins[:: self._shard_size]
+            firsts = begins[:: self._group_size]
             lasts = np.append(firsts[1:], total)
 
         def nothing(steps: int) -> Iterator[tuple[LaneIds, np.ndarray]]:

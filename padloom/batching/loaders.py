@@ -8,7 +8,7 @@ import numpy as np
 from torch.utils.data import DataLoader, IterableDataset
 
 from loading_scripts.core.config import check_choice, whole_number
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
+from loading_scripts.tokens.tokenizers import TokenizerSpec
 from padloom.batching import jobs
 from padloom.batching.collating import collator_for
 from padloom.batching.lanes import Lanes

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from collators.undisturbed import random_state_kept
 from loading_scripts.files.errors import printable
 from padloom import private_api
 from padloom.checks import accumulation, batches, model, padding, saved, settings, targets
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
+from padloom.probing.undisturbed import random_state_kept
 
 CHECKS = (
     batches.unknown_keys,

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import torch
 
-from collators.base import IGNORE
-from collators.undisturbed import model_kept
+from loading_scripts.core.arrays import IGNORE
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
+from padloom.probing.undisturbed import model_kept
 
 OWN_LOSS = (
     "Pass Trainer a compute_loss_func(outputs, labels, num_items_in_batch) that sums the loss over a batch's "

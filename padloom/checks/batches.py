@@ -9,7 +9,7 @@ import torch
 from transformers import Trainer
 from transformers.utils import TransformersKwargs
 
-from collators.base import IGNORE
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.files.errors import listed
 from padloom.checks.problem import Problem

@@ -9,9 +9,9 @@ import torch
 from datasets import ClassLabel
 from torch import nn
 
-from collators.undisturbed import model_kept
 from padloom.checks.problem import Problem
 from padloom.checks.trial import ID_KEYS, Trial
+from padloom.probing.undisturbed import model_kept
 
 
 def ids_beyond_embedding(trial: Trial) -> Iterator[Problem]:

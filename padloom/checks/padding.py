@@ -11,9 +11,9 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
-from collators.undisturbed import model_kept
 from padloom.batching.prefixes import Prefixes
 from padloom.checks.trial import Trial
+from padloom.probing.undisturbed import model_kept
 from padloom.unpadding import models_in
 from padloom.unpadding.private_api import by_name
 from padloom.unpadding.probe import probe

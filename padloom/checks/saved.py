@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from loading_scripts.core.provenance import Provenance
-from loading_scripts.fields.checkpoints import saved_config, saved_labels, saved_tokenizer
 from loading_scripts.files.errors import listed
+from loading_scripts.tokens.checkpoints import saved_config, saved_labels, saved_tokenizer
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
 from padloom.formats.provenance import options_of

@@ -9,12 +9,12 @@ import torch
 from datasets import ClassLabel
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
-from collators.base import IGNORE
-from collators.separation import TRIAL_ROWS, causal_fault, flash_bounds
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.files.errors import listed
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
+from padloom.probing.separation import TRIAL_ROWS, causal_fault, flash_bounds
 
 
 def classes_of_model(trial: Trial) -> Iterator[Problem]:

@@ -16,7 +16,7 @@ import torch
 from datasets import Dataset
 from torch.utils.data import IterableDataset
 
-from collators.base import IGNORE
+from loading_scripts.core.arrays import IGNORE
 from padloom import private_api
 from padloom.batching.lanes import Lanes
 from padloom.formats.provenance import known_tokenizer

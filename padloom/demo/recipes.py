@@ -20,7 +20,7 @@ from transformers import (
 
 import padloom
 from collators import HBertCollator, LeftToRightCollator, VectorCollator
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
+from loading_scripts.tokens.tokenizers import TokenizerSpec
 from padloom.batching.collating import collator_for
 from padloom.demo import SAMPLES
 from padloom.demo.recurrent_models import StatefulModel, VectorModel

@@ -63,7 +63,7 @@ class ColumnBuffers:
         self.level, self.depth = twin, self.depth + 1
 
 
-class Rows:
+class BatchRows:
     """A batch: row `rows[i]` of chunk `chunks[i]`, for each i."""
 
     def __init__(self, chunks: list[int], rows: list[int]) -> None:

@@ -8,7 +8,7 @@ from datasets import Dataset
 from collators.columns import Columns
 from collators.ragged import Ragged
 from padloom import private_api
-from padloom.fetch.buffers import ColumnBuffers, Level, NotPlain, Rows, Runs
+from padloom.fetch.buffers import BatchRows, ColumnBuffers, Level, NotPlain, Runs
 
 
 class TableReader:
@@ -45,7 +45,7 @@ class ArrowColumns(Columns):
         self.keys = keys
         rows = keys if reader.order is None else reader.order[keys].astype(np.int64)
         chunks = reader.chunk_ends.searchsorted(rows, "right")
-        self.rows = Rows(chunks.tolist(), (rows - reader.chunk_starts[chunks]).tolist())
+        self.rows = BatchRows(chunks.tolist(), (rows - reader.chunk_starts[chunks]).tolist())
         self._runs: dict[Level, Runs] = {}
 
     def objects(self, name: str) -> list[Any]:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from datasets import ClassLabel, Features
 
-NO_CLASS = -100
+from loading_scripts.core.arrays import IGNORE
+
 TENSOR_FORMATS = ("numpy", "torch")
 
 
@@ -20,7 +21,7 @@ def with_whole_classes(formatted: dict[str, Any], names: list[str]) -> dict[str,
 
 def whole_classes(values: Any) -> Any:
     if isinstance(values, np.ndarray | np.floating) and values.dtype.kind == "f":
-        return np.nan_to_num(values, nan=NO_CLASS).astype(np.int64)
+        return np.nan_to_num(values, nan=IGNORE).astype(np.int64)
     if hasattr(values, "nan_to_num") and values.is_floating_point():  # A tensor. Loading does not import torch.
-        return values.nan_to_num(NO_CLASS).long()
+        return values.nan_to_num(IGNORE).long()
     return values

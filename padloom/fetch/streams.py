@@ -16,7 +16,7 @@ from padloom.fetch.private_api import ByTables
 from padloom.fetch.subclassing import private_by_default, surviving
 
 
-class Place(NamedTuple):
+class Progress(NamedTuple):
     epoch: int
     given: int
     first: str | None
@@ -54,9 +54,9 @@ class Stream(ByTables, IterableDataset):
     _passes_before = 0
     """The passes that a resumed run had finished. Trainer counts a stream's from 0 again."""
 
-    _place: Place | None = None
+    _place: Progress | None = None
     """In a shuffled stream: how far this pass is."""
-    _resumed: Place | None = None
+    _resumed: Progress | None = None
 
     @property
     def n_shards(self) -> int:
@@ -83,13 +83,13 @@ class Stream(ByTables, IterableDataset):
         """The stock state leaves out the shuffle buffer and so loses its rows. A shuffled stream is read again."""
         if not private_api.is_shuffled(self):
             return super().state_dict()
-        return (self._resumed or self._place or Place(self.epoch, 0, None))._asdict()
+        return (self._resumed or self._place or Progress(self.epoch, 0, None))._asdict()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if private_api.is_shuffled(self) != ("given" in state_dict):
             raise ValueError("This state is of a stream that was shuffled in another way. Start the pass afresh.")
         if "given" in state_dict:
-            self._resumed = Place(**state_dict)
+            self._resumed = Progress(**state_dict)
             super().set_epoch(self._resumed.epoch)
         else:
             super().load_state_dict(state_dict)
@@ -106,7 +106,7 @@ class Stream(ByTables, IterableDataset):
                 if resumed and skipped and first != resumed.first:
                     raise ValueError("The stream's order is not that of its saved state. Shuffle both with one seed.")
             if given > skipped:
-                self._place = Place(epoch, given, first)
+                self._place = Progress(epoch, given, first)
                 yield item
 
     def _typed(self, items: Iterator[Any]) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from padloom.formats.format import Format
 PAGE_NAME = re.compile(r"\.(htm|warc)", re.IGNORECASE)
 
 
-class Pages(Format):
+class PageFormat(Format):
     def takes_tokenizer(self, config_name: str | None) -> bool:
         return config_name == "html"
 
@@ -32,7 +32,7 @@ class Pages(Format):
         return options.get("max_seq_len", 256)
 
 
-HBERT = Pages(
+HBERT = PageFormat(
     "hbert",
     "loading_scripts.hbert:HBert",
     "collators:HBertCollator",
@@ -79,7 +79,7 @@ ARTICLES = Format(
 )
 
 
-class Documents(Format):
+class CorpusFormat(Format):
     def for_options(self, options: Mapping[str, Any]) -> Format:
         return replace(self, collator="collators:MaskedCollator") if options.get("objective") == "masked" else self
 
@@ -87,7 +87,7 @@ class Documents(Format):
         return {"seed": 0} if repeatable and options.get("objective") == "masked" else {}
 
 
-CORPUS = Documents(
+CORPUS = CorpusFormat(
     "corpus",
     "loading_scripts.corpus:Corpus",
     "collators:CausalCollator",
@@ -126,10 +126,10 @@ SEQ2SEQ = Format(
 OWN = (SENTENCE, CORPUS, CHAT, TAGS, SEQ2SEQ, HBERT, SENTIMENT, VECTORS, ARTICLES)
 
 
-class Packed(Format):
+class PackedFormat(Format):
     def collator_options(self, options: Mapping[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
         return {"packed": True}
 
 
-PACKED = Packed("packed", None, "collators:CausalCollator", answers=None)
+PACKED = PackedFormat("packed", None, "collators:CausalCollator", answers=None)
 """The rows of `padloom.pack`, whatever format they had. No file is loaded as this."""

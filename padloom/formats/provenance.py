@@ -7,7 +7,7 @@ from typing import Any
 
 from loading_scripts.core.provenance import Build, Provenance
 from loading_scripts.core.report import Report
-from loading_scripts.fields.tokens.tokenizers import Tokenizer, load_exactly
+from loading_scripts.tokens.tokenizers import Tokenizer, load_exactly
 from padloom.formats.entries import PACKED
 from padloom.formats.format import Format
 from padloom.formats.guessing import guess_format

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from collators.base import IGNORE
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.pages.rows import FIRST_SLOT, in_document_order
+from loading_scripts.tokens.tokenizers import Tokenizer
 
 MOST_TOKENS, MOST_WORDS = 160, 40
 RUN_START, RUN_END = 40, 12
 
 
 @dataclass
-class Piece:
+class Segment:
     text: str
     role: str
     """`"input"`, `"target"`, `"masked"` (a target that the model doesn't see), `"padding"` or `"note"`."""
@@ -29,7 +29,7 @@ class Piece:
 @dataclass
 class Line:
     depth: int
-    pieces: list[Piece]
+    pieces: list[Segment]
 
 
 def text(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
@@ -40,7 +40,7 @@ def text(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterato
     real = row.get("attention_mask", np.maximum.accumulate(counting[::-1])[::-1])
     pieces = tokens(ids, row["labels"] if per_token else np.full(len(ids), IGNORE), real, tokenizer)
     if labels is not None and not per_token:
-        pieces += [Piece("label", "note"), Piece(_label(labels, names), "target")]
+        pieces += [Segment("label", "note"), Segment(_label(labels, names), "target")]
     yield Line(0, pieces)
 
 
@@ -58,7 +58,7 @@ def tagged(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Itera
     after_words = [at for at in np.flatnonzero(is_special).tolist() if firsts and at > firsts[-1]][:1]
     for start, end in pairwise([0, *firsts, *after_words, len(ids)]):
         word = tokens(ids[start:end], np.full(end - start, IGNORE), real[start:end], tokenizer)
-        tag = [Piece(_label(row["labels"][start], names), "target")] if start in firsts and end > start else []
+        tag = [Segment(_label(row["labels"][start], names), "target")] if start in firsts and end > start else []
         pieces += [*word[:1], *tag, *word[1:]]
     yield Line(0, pieces)
 
@@ -69,44 +69,44 @@ def text_and_target(row: dict[str, Any], tokenizer: Tokenizer, names: list[str])
         yield Line(1, tokens(labels, labels, labels != IGNORE, tokenizer))
 
 
-def tokens(ids: np.ndarray, labels: np.ndarray, real: np.ndarray, tokenizer: Tokenizer) -> list[Piece]:
+def tokens(ids: np.ndarray, labels: np.ndarray, real: np.ndarray, tokenizer: Tokenizer) -> list[Segment]:
     """A long run of one role is shown by its start and its end."""
     roles = np.select([real == 0, labels == IGNORE, labels == ids], ["padding", "input", "target"], "masked")
     pieces, left, unshown = [], MOST_TOKENS, 0
     for role, run in groupby(range(len(ids)), roles.tolist().__getitem__):
         shown = (labels if role == "masked" else ids)[list(run)].tolist()
         if role == "padding":
-            pieces.append(Piece(f"{len(shown)} of padding", role))
+            pieces.append(Segment(f"{len(shown)} of padding", role))
         elif left <= 0:
             unshown += len(shown)
         elif len(shown) > RUN_START + 2 * RUN_END:
-            gap = Piece(f"[{len(shown) - RUN_START - RUN_END} more tokens]", "note")
+            gap = Segment(f"[{len(shown) - RUN_START - RUN_END} more tokens]", "note")
             pieces += [*_decoded(shown[:RUN_START], role, tokenizer), gap, *_decoded(shown[-RUN_END:], role, tokenizer)]
         else:
             pieces += _decoded(shown, role, tokenizer)
         left -= min(len(shown), RUN_START + RUN_END) * (role != "padding")
-    return pieces + [Piece(f"[{unshown} more tokens]", "note")] * bool(unshown)
+    return pieces + [Segment(f"[{unshown} more tokens]", "note")] * bool(unshown)
 
 
-def _decoded(ids: list[int], role: str, tokenizer: Tokenizer) -> list[Piece]:
+def _decoded(ids: list[int], role: str, tokenizer: Tokenizer) -> list[Segment]:
     """Text that only spells a special token is followed by a note that says so."""
     special = {index: token.content for index, token in tokenizer.added_tokens_decoder.items() if token.special}
     runs = [(is_special, tokenizer.decode(list(run))) for is_special, run in groupby(ids, special.__contains__)]
     spelled = re.compile(f"({'|'.join(map(re.escape, special.values())) or '(?!)'})")
     if not any(spelled.search(text) for is_special, text in runs if not is_special):
-        return [Piece(tokenizer.decode(ids), role)]
+        return [Segment(tokenizer.decode(ids), role)]
     pieces = []
     for is_special, text in runs:
         for odd, part in enumerate([text] if is_special else spelled.split(text)):
-            pieces += [Piece(part, role)] * bool(part) + [Piece("[as text]", "note")] * (odd % 2)
+            pieces += [Segment(part, role)] * bool(part) + [Segment("[as text]", "note")] * (odd % 2)
     return pieces
 
 
 def vectors(row: dict[str, Any], tokenizer: None, names: list[str]) -> Iterator[Line]:
-    def shown(values: np.ndarray, steps: int, role: str) -> list[Piece]:
+    def shown(values: np.ndarray, steps: int, role: str) -> list[Segment]:
         text = " ".join(np.array2string(values[:steps], precision=2, threshold=12, edgeitems=2).split())
-        padding = [Piece(f"{len(values) - steps} of padding", "padding")] if steps < len(values) else []
-        return [Piece(text, role), *padding]
+        padding = [Segment(f"{len(values) - steps} of padding", "padding")] if steps < len(values) else []
+        return [Segment(text, role), *padding]
 
     steps, target_steps = int(row["encoder_attention_mask"].sum()), int(row["decoder_attention_mask"].sum()) + 1
     yield Line(0, [*shown(row["encoder_input_ids"], steps, "input"), *shown(row["labels"], target_steps, "target")])
@@ -119,4 +119,4 @@ def tree(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterato
         labels = row[f"{part}_labels"][at, places] if f"{part}_labels" in row else np.full(len(ids), IGNORE)
         yield Line(layer + 1, tokens(ids, labels, row["attention_mask"][at] if is_leaf else np.ones(1), tokenizer))
     if "labels" in row:
-        yield Line(1, [Piece("label", "note"), Piece(_label(row["labels"], names), "target")])
+        yield Line(1, [Segment("label", "note"), Segment(_label(row["labels"], names), "target")])

@@ -8,7 +8,7 @@ from datasets import Dataset
 
 from loading_scripts.core.config import whole_number
 from loading_scripts.core.provenance import Provenance
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec, load_tokenizer
+from loading_scripts.tokens.tokenizers import TokenizerSpec, load_tokenizer
 from padloom.formats.provenance import format_of, known_tokenizer
 from padloom.formats.showing import Line
 from padloom.inspection.batch import decoded_batch

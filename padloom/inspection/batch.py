@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.tokens.tokenizers import Tokenizer
 from padloom.formats.format import Format
 from padloom.formats.provenance import label_names_of, options_of
-from padloom.formats.showing import Line, Piece
+from padloom.formats.showing import Line, Segment
 
 MOST_ROWS, MOST_LINES = 8, 40
 """No further row is begun after either."""
@@ -32,7 +32,7 @@ def decoded_batch(
     arrays: dict[str, Any] = {key: value for key, value in batch.items() if isinstance(value, np.ndarray)}
     lines: list[Line] = []
     for number in range(min(len(rows), MOST_ROWS)):
-        row, head = {key: value[number] for key, value in arrays.items()}, Piece(f"row {number}:", "note")
+        row, head = {key: value[number] for key, value in arrays.items()}, Segment(f"row {number}:", "note")
         shown = list(format.part("show")(row, tokenizer, label_names_of(split)))
         first = shown.pop(0).pieces if shown and not shown[0].depth else []
         lines += [Line(0, [head, *first]), *shown]
@@ -42,4 +42,4 @@ def decoded_batch(
 
 
 def _note(text: str) -> tuple[dict[str, list[int]], list[Line]]:
-    return {}, [Line(0, [Piece(text, "note")])]
+    return {}, [Line(0, [Segment(text, "note")])]

@@ -10,7 +10,7 @@ from datasets import ClassLabel, Dataset
 
 from collators import CausalCollator
 from loading_scripts.core.provenance import Provenance
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.tokens.tokenizers import Tokenizer
 from padloom.batching.prefixes import Prefixes
 from padloom.fetch.tables import is_flat, lengths_of, tables_of
 from padloom.formats.format import Format

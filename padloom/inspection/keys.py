@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 import xxhash
 from datasets import Dataset
 
-from collators.base import IGNORE
-from loading_scripts.core.arrays import flat, lists, runs, starts
+from loading_scripts.core.arrays import IGNORE, flat, lists, runs, starts
 from loading_scripts.fields.hold_outs import group_key
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.tokens.tokenizers import Tokenizer
 from padloom.fetch.tables import is_flat
 from padloom.formats.format import Format
 

@@ -4,7 +4,7 @@ import html
 from typing import TYPE_CHECKING
 
 from loading_scripts.files.errors import printable
-from padloom.formats.showing import Line, Piece
+from padloom.formats.showing import Line, Segment
 from padloom.inspection import wording
 from padloom.inspection.repeats import Repeats
 
@@ -53,7 +53,7 @@ def as_html(inspection: "Inspection", *, whole_page: bool) -> str:
         parts.append(f"<h2{alarm}>{title}</h2>{_examples(leaks)}")
     if inspection.notes:
         parts.append(f"<h2>Notes</h2>{_list(inspection.notes)}")
-    legend = Line(0, [Piece("target", "target"), Piece("masked target", "masked"), Piece("padding", "padding")])
+    legend = Line(0, [Segment("target", "target"), Segment("masked target", "masked"), Segment("padding", "padding")])
     parts += [f"<h2>The first batch</h2><p>{_text(wording.shapes(inspection))}</p>", _line(legend), "<br>"]
     parts += map(_line, inspection.batch)
     # Without these classes, a notebook would take the text between two dollar signs for a formula.

@@ -10,8 +10,8 @@ from datasets import Dataset
 
 from loading_scripts.core.origins import origin
 from loading_scripts.core.provenance import Provenance
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
 from loading_scripts.files.errors import FormatError
+from loading_scripts.tokens.tokenizers import Tokenizer
 from padloom.fetch.tables import tables_of
 from padloom.formats.format import Format
 from padloom.inspection.keys import Keys, keys_for

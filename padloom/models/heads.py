@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.utils import ModelOutput
 
-from collators.base import IGNORE
+from loading_scripts.core.arrays import IGNORE
 from padloom.models.config import HBertConfig
 from padloom.models.layered import HBertModel, HBertPreTrainedModel, padded, pooled, unmasked
 

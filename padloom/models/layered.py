@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from transformers import MODEL_MAPPING, AutoModel, PreTrainedModel
 from transformers.utils import ModelOutput
 
-from collators.base import IGNORE
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec, load_tokenizer
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.pages.rows import FIRST_SLOT
 from loading_scripts.pages.tags import PageIds, add_html_tags
+from loading_scripts.tokens.tokenizers import TokenizerSpec, load_tokenizer
 from padloom.models.config import HBertConfig
 from padloom.models.trees import Trees
 from padloom.unpadding.subclass import real_states

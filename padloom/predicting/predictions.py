@@ -6,7 +6,7 @@ from typing import Any
 
 from datasets import Dataset
 
-from loading_scripts.fields.checkpoints import saved_tokenizer
+from loading_scripts.tokens.checkpoints import saved_tokenizer
 from padloom.formats.provenance import format_of, known_tokenizer
 from padloom.predicting.options import label_options
 from padloom.predicting.spreadsheet import Predictions

@@ -6,10 +6,9 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from loading_scripts.core.arrays import lists, starts
-from loading_scripts.fields.labels.tag_set import NO_TAG
+from loading_scripts.core.arrays import IGNORE, lists, starts
 from loading_scripts.fields.tagged_words import word_tokens
-from loading_scripts.fields.tokens.encoder import Encoder
+from loading_scripts.tokens.encoder import Encoder
 from padloom.formats.provenance import label_names_of, tokenizer_of
 from padloom.predicting.answers import Answers, record_starts
 
@@ -37,6 +36,6 @@ class TagAnswers(Answers):
         table = self.beside(self.split, firsts, lists(names, counts), lists(chance.copy(), counts))
         table = table.set_column(table.column_names.index("words"), "words", lists(words.flatten(), counts))
         tags = rows["labels"].chunk(0).flatten().to_numpy() if "labels" in rows.column_names else np.zeros(0)
-        if len(tags := tags[tags != NO_TAG]) == len(owners):
+        if len(tags := tags[tags != IGNORE]) == len(owners):
             table = table.add_column(1, "tags", lists(pa.array(label_names_of(self.split)).take(tags), counts))
         return table

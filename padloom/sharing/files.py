@@ -17,7 +17,7 @@ from datasets.utils import tqdm
 
 from loading_scripts.core.arrays import joined
 from loading_scripts.core.provenance import Provenance
-from loading_scripts.fields.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer, save_exactly
+from loading_scripts.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer, save_exactly
 from padloom.fetch.tables import lengths_of, tables_of
 from padloom.formats.format import Format
 from padloom.formats.provenance import UnknownTokenizer, format_of, tokenizer_of

@@ -14,11 +14,11 @@ from typing import Any
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
 from loading_scripts.files.atomic import replacing
 from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.discovery import Finder, Pattern
 from loading_scripts.files.errors import FormatError, shown
+from loading_scripts.tokens.tokenizers import TokenizerSpec
 from padloom.sharing.card import CARD, DEFAULT, Card
 from padloom.sharing.files import splits_of, write_version
 from padloom.sharing.locks import locked

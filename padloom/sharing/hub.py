@@ -16,8 +16,8 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import parse_ratelimit_headers
 
-from loading_scripts.fields.tokens.tokenizers import TokenizerSpec
 from loading_scripts.files.errors import listed
+from loading_scripts.tokens.tokenizers import TokenizerSpec
 from padloom.sharing.blocks import damaged, digests_of
 from padloom.sharing.card import CARD, Card
 from padloom.sharing.folder import Folder, export

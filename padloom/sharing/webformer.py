@@ -5,8 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.files.atomic import replacing
-from loading_scripts.pages.rows import NO_LABEL
 from padloom.formats.provenance import report
 
 
@@ -45,7 +45,7 @@ def flat_row(row: Mapping[str, Any], max_seq_len: int, pad_token_id: int) -> dic
     return {
         "text_tokens_idx": joined("token_input_ids", max_seq_len, pad_token_id),
         "inputs_type_idx": joined("inputs_type_idx", max_seq_len),
-        "text_labels": joined("token_labels", max_seq_len, NO_LABEL),
+        "text_labels": joined("token_labels", max_seq_len, IGNORE),
         "node_tokens_idx": joined("node_input_ids"),
         "node_labels": joined("node_labels"),
         "waiting_mask": joined("waiting_mask"),

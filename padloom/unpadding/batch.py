@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from collators.base import IGNORE
+from loading_scripts.core.arrays import IGNORE
 from padloom.unpadding.verdict import Numbering, Situation, Verdict
 
 PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids", "position_ids")

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from collators.private_api import uses_flash
-from collators.separation import flash_bounds
+from padloom.probing.private_api import uses_flash
+from padloom.probing.separation import flash_bounds
 from padloom.unpadding.batch import Batch
 from padloom.unpadding.plan import Call, Plan
 from padloom.unpadding.private_api import parameters_of, stock_class, view_with_attention

@@ -17,8 +17,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from collators.base import IGNORE
-from collators.undisturbed import random_state_kept
+from loading_scripts.core.arrays import IGNORE
+from padloom.probing.undisturbed import random_state_kept
 from padloom.unpadding import private_api
 from padloom.unpadding.batch import Batch
 from padloom.unpadding.body import on

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch.nn.functional import pad
 
-from collators.base import IGNORE
+from loading_scripts.core.arrays import IGNORE
 from padloom.unpadding.batch import Batch, is_plain
 from padloom.unpadding.body import Body, on, padded, picked
 from padloom.unpadding.plan import Plan

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from collators.private_api import uses_flash, weights_of
+from padloom.probing.private_api import uses_flash, weights_of
 from padloom.unpadding import private_api
 from padloom.unpadding.plan import Costs
 from padloom.unpadding.verdict import Verdict

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from collators.base import IGNORE
-from collators.private_api import uses_flash
-from collators.separation import (
+from loading_scripts.core.arrays import IGNORE
+from padloom.probing.private_api import uses_flash
+from padloom.probing.separation import (
     Unproved,
     difference,
     failure,

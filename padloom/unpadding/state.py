@@ -5,8 +5,8 @@ import threading
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from collators.private_api import weights_of
 from loading_scripts.files.errors import printable
+from padloom.probing.private_api import weights_of
 from padloom.unpadding import private_api
 from padloom.unpadding.callers import Trust
 from padloom.unpadding.limits import Limits, limits_of

@@ -12,7 +12,6 @@ from datasets import Value
 from loading_scripts.core.arrays import lists
 from loading_scripts.core.config import FileConfig, name_list, option
 from loading_scripts.core.counts import Counts
-from loading_scripts.fields.checkpoints import saved_labels
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.labels.lists import LabelLists, has_lists
 from loading_scripts.fields.labels.scan import LabelScan
@@ -21,6 +20,7 @@ from loading_scripts.files.data_files import DataFile, Place
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.records import missing_column
+from loading_scripts.tokens.checkpoints import saved_labels
 
 VALUES_PER_BLOCK = 1 << 22
 

@@ -6,14 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.labels.scan import LabelScan
 from loading_scripts.fields.labels.values import LabelMap, LabelRules
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import MOST_LISTED_CLASSES
 from loading_scripts.files.readers import Records
-
-NO_TAG = -100
 
 
 class TagSet:
@@ -23,7 +22,7 @@ class TagSet:
         missing = rules.missing if isinstance(rules.missing, list | tuple | set) else [rules.missing]
         self.key = key
         self.scan = LabelScan(
-            replace(rules, kind="class", missing=[NO_TAG, *missing], unlabelled="keep", of_words=True)
+            replace(rules, kind="class", missing=[IGNORE, *missing], unlabelled="keep", of_words=True)
         )
         self.mapping = LabelMap(self.scan.rules, [])
 
@@ -46,7 +45,7 @@ class TagSet:
     def encode(self, records: Records, sizes: np.ndarray, counts: Counts) -> np.ndarray:
         """Each word's id. `sizes` are the numbers of words in the records."""
         if (tags := self._written(records)) is None:
-            return np.full(sizes.sum(), NO_TAG)
+            return np.full(sizes.sum(), IGNORE)
         for index in np.flatnonzero(tags.value_lengths().to_numpy() != sizes).tolist():
             raise FormatError(
                 f"{records.place(index)}: there are {sizes[index]} words and {len(tags[index])} tags. "
@@ -57,7 +56,7 @@ class TagSet:
             counts.losses["words without a tag"] += ids.null_count
         numbers = np.bincount(ids.drop_null().to_numpy()).tolist()
         counts.classes.update(dict(zip(map(str, self.mapping.classes or ()), numbers, strict=False)))
-        return ids.fill_null(NO_TAG).to_numpy()
+        return ids.fill_null(IGNORE).to_numpy()
 
     def _items(self, records: Records, tags: pa.ListArray) -> Records:
         """A record for each word."""

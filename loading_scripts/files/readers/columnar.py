@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, printable, shown
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
@@ -115,7 +116,7 @@ def _checked(records: Records) -> Records:
         ids: Any = records.columns[key]
         owners = pc.list_parent_indices(ids) if hasattr(ids, "value_lengths") else None
         ids = ids if owners is None else pc.list_flatten(ids)
-        is_odd = pc.less(ids, -1) if owners is None else pc.and_(pc.less(ids, -1), pc.not_equal(ids, -100))
+        is_odd = pc.less(ids, -1) if owners is None else pc.and_(pc.less(ids, -1), pc.not_equal(ids, IGNORE))
         if (index := pc.index(pc.or_(is_odd, pc.greater_equal(ids, len(names))), True).as_py()) >= 0:
             place = records.place(index if owners is None else owners[index].as_py())
             raise FormatError(

@@ -18,19 +18,19 @@ from tokenizers import Tokenizer as Backend
 from tokenizers.models import Unigram
 
 from loading_scripts.core.arrays import flat, lists
-from loading_scripts.fields.tokens.byte_tokenizer import encode_bytes, is_byte_tokenizer
-from loading_scripts.fields.tokens.engines import Encode, Engine, Flat, in_calls, parted_state
-from loading_scripts.fields.tokens.frames import Encoded, Frame
-from loading_scripts.fields.tokens.long_texts import shortened
-from loading_scripts.fields.tokens.private_api import (
+from loading_scripts.tokens.byte_tokenizer import encode_bytes, is_byte_tokenizer
+from loading_scripts.tokens.engines import Encode, Engine, Flat, in_calls, parted_state
+from loading_scripts.tokens.frames import Encoded, Frame
+from loading_scripts.tokens.long_texts import shortened
+from loading_scripts.tokens.private_api import (
     has_target_mode,
     is_only_its_backend,
     light_copy,
     private_copy,
     switch_to_targets,
 )
-from loading_scripts.fields.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
-from loading_scripts.fields.tokens.words import Words
+from loading_scripts.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
+from loading_scripts.tokens.words import Words
 
 AUTO = "auto"
 STRETCH = re.compile(r".{1,2000}[^ ]{0,2000}")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from loading_scripts.fields.tokens.encoder import Encoder
 from loading_scripts.files.limits import LARGEST_TOKENIZED
+from loading_scripts.tokens.encoder import Encoder
 
 PIECE, CONTEXT, TRIES = 1 << 17, 256, 16
 

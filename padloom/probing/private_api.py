@@ -1,4 +1,4 @@
-"""All that the collators use of other libraries' private API."""
+"""All that the trials use of other libraries' private API."""
 
 from typing import Any
 

@@ -6,8 +6,8 @@ from itertools import accumulate
 import numpy as np
 from tokenizers.pre_tokenizers import ByteLevel
 
-from loading_scripts.fields.tokens.byte_tokenizer import byte_alphabet
-from loading_scripts.fields.tokens.tokenizers import Tokenizer
+from loading_scripts.tokens.byte_tokenizer import byte_alphabet
+from loading_scripts.tokens.tokenizers import Tokenizer
 
 BYTE_LEVEL_SPACE, PIECE_SPACE = "Ġ", "▁"
 BROKEN_BYTE = re.compile("[\udc80-\udcff]")

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from tokenizers import Tokenizer as Backend
 
-from loading_scripts.fields.tokens.byte_tokenizer import byte_tokenizer
-from loading_scripts.fields.tokens.private_api import set_backend
 from loading_scripts.files.errors import shown
+from loading_scripts.tokens.byte_tokenizer import byte_tokenizer
+from loading_scripts.tokens.private_api import set_backend
 
 Tokenizer: TypeAlias = Any
 """A `transformers` tokenizer. That package takes seconds to import, so it is imported on first use."""
@@ -22,7 +22,7 @@ def load_tokenizer(spec: TokenizerSpec) -> Tokenizer:
     """The tokenizer for a Hub name, a folder, `"bytes"` or a SentencePiece `.model` file. An object stays as it is."""
     from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
-    from loading_scripts.fields.tokens.sentencepiece_tokenizer import SentencePieceTokenizer
+    from loading_scripts.tokens.sentencepiece_tokenizer import SentencePieceTokenizer
 
     if isinstance(spec, PreTrainedTokenizerBase):
         return spec

@@ -8,7 +8,7 @@ from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
 
-from loading_scripts.fields.tokens.tokenizers import Tokenizer, load_tokenizer
+from loading_scripts.tokens.tokenizers import Tokenizer, load_tokenizer
 
 
 def saved_file(source: Any, name: str) -> Path | None:

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from collators.precision import ROUGH, float32_tolerance, in_float32, is_halved
-from collators.private_api import uses_flash
-from collators.undisturbed import model_kept, plain_weights, random_state_kept
 from loading_scripts.core.arrays import runs
+from padloom.probing.precision import ROUGH, float32_tolerance, in_float32, is_halved
+from padloom.probing.private_api import uses_flash
+from padloom.probing.undisturbed import model_kept, plain_weights, random_state_kept
 
 T = TypeVar("T")
 TRIAL_ROWS = ((5, 7, 4), (9, 7))

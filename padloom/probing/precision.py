@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from collators.private_api import is_under_autocast, weights_of
-from collators.undisturbed import changes_in_place
+from padloom.probing.private_api import is_under_autocast, weights_of
+from padloom.probing.undisturbed import changes_in_place
 
 HALVES = (torch.bfloat16, torch.float16)
 ROUGH = 5e-2

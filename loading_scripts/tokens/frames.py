@@ -10,7 +10,7 @@ from tokenizers import Tokenizer as Backend
 from tokenizers.models import WordLevel
 
 from loading_scripts.core.arrays import lists, runs, starts
-from loading_scripts.fields.tokens.engines import Flat
+from loading_scripts.tokens.engines import Flat
 
 
 class Encoded(NamedTuple):

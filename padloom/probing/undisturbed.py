@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from collators.private_api import buffer_slots, weights_of
+from padloom.probing.private_api import buffer_slots, weights_of
 
 IN_PLACE = re.compile(r"(?!requires_grad_).*[^_]_|__(setitem|i(add|sub|mul|truediv|div|pow))__")
 
