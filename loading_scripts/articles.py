@@ -1,36 +1,34 @@
 """`articles`: news in topic partitions, for causal language models. See docs/articles.md."""
 
-import re
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
 
-import numpy as np
-import pyarrow as pa
-from datasets import ClassLabel, DatasetInfo, Features, Sequence, Value
-
-from loading_scripts.core.arrays import lists
-from loading_scripts.core.config import check_choice, name_list, option, whole_number
-from loading_scripts.core.counts import Counts
-from loading_scripts.core.origins import with_origins
-from loading_scripts.fields.tokenizing import TokenizingBuilder, TokenizingConfig, count_unknown
+from loading_scripts.core.config import check_choice, name_list, option
+from loading_scripts.core.options import AUTO, TokenizingConfig
+from loading_scripts.fields.articles import ArticleField
+from loading_scripts.fields.field import Field
 from loading_scripts.files.data_files import DataFile, Shard
-from loading_scripts.files.discovery import SPLITS
-from loading_scripts.files.errors import FormatError, listed, shown
-from loading_scripts.files.readers import Records
+from loading_scripts.files.discovery import SPLIT_WORDS, SPLITS, Splits
+from loading_scripts.files.errors import FormatError, listed
+from loading_scripts.files.readers import Reader, Records
 from loading_scripts.files.readers.parquet import ParquetReader
-from loading_scripts.tokens.encoder import AUTO, Encoder, row_limit
+from loading_scripts.files.source import Source
+from loading_scripts.pipeline.builder import RecordBuilder
 from loading_scripts.tokens.tokenizers import TokenizerSpec
-from loading_scripts.topics.partitions import Partition, partitions
-from loading_scripts.topics.rows import Frame
 
-LINE_BREAK = re.compile(r"[\r\n]+")
+NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass
 class ArticlesConfig(TokenizingConfig):
     """Options of the `articles` format."""
+
+    AUTO_LENGTH, NEEDS_LENGTH = 512, True
 
     topics: list[str] | None = option(None, "The topics to load. By default, all that are found.")
     tokenizer: TokenizerSpec | None = option(
@@ -45,91 +43,73 @@ class ArticlesConfig(TokenizingConfig):
         super().__post_init__()
         if self.topics is not None:
             self.topics = sorted({unicodedata.normalize("NFC", name) for name in name_list("topics", self.topics)})
-        if self.max_length != AUTO:
-            self.max_length = whole_number("max_length", self.max_length)
         check_choice("overflow", self.overflow, ("continue", "drop"))
 
 
-class Articles(TokenizingBuilder):
+class PartitionReader(ParquetReader):
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        for records in super().read(shard, keys):
+            yield replace(records, columns={**records.columns, "topic": [shard.file.label] * len(records)})
+
+
+class Partitions(Source):
+    """The files below `topic=<topic>/label=<split>` folders. None is opened to find them."""
+
+    def suffixes(self) -> Sequence[str]:
+        return (".parquet",)
+
+    def open_reader(self, file: DataFile, keys: list[str]) -> Reader:
+        return PartitionReader()
+
+    def find(self) -> Splits:
+        wanted = self.topics if self.config.topics is None else self.config.topics
+        if (unknown := [topic for topic in wanted if topic not in self.topics]) or not wanted:
+            raise ValueError(f"There is no topic {listed(unknown)}. The topics are {listed(self.topics, 100)}.")
+        found = {split: [file for file in files if file.label in wanted] for split, files in self._all.items()}
+        return {
+            split: sorted(found[split], key=lambda f: str(f.label)) for split in (*SPLITS, *found) if found.get(split)
+        }
+
+    @property
+    def topics(self) -> list[str]:
+        return sorted({str(file.label) for files in self._all.values() for file in files})
+
+    @cached_property
+    def _all(self) -> Splits:
+        finder, data_files, data_dir = self.finder, self.data_files, self.data_dir
+        given: dict[Any, list[DataFile]]
+        if isinstance(data_files, Mapping) or data_files is data_dir is None:
+            given = finder.find(data_files, data_dir)
+        elif data_files is not None:
+            given = {None: finder.expand(data_files, data_dir)}
+        else:
+            given = {None: finder.below(*finder.folder(data_dir or "."))}
+        found = defaultdict(list)
+        for split, file in ((split, file) for split, files in given.items() for file in files):
+            values = dict(part.partition("=")[::2] for part in file.path.split("/")[:-1] if "=" in part)
+            if NO_VALUE in (values.get("topic"), values.get("label")):
+                raise FormatError(f"{file.name}: these articles have no topic or split. Give them one, or remove them.")
+            if "topic" in values and (name := split or SPLIT_WORDS.get(values.get("label", "").lower())):
+                found[name].append(replace(file, label=_topic_name(values["topic"])))
+            else:
+                finder.left_out.append(file.name)
+        if not found:
+            raise FileNotFoundError("No file lies in a folder like topic=<topic>/label=<train|valid|test>.")
+        return finder.checked(found)
+
+
+class Articles(RecordBuilder):
     """Parquet files in `topic=<topic>/label=<split>` folders, with an article in each `paragraph`."""
 
     BUILDER_CONFIG_CLASS = ArticlesConfig
-    suffixes = (".parquet",)
+    SOURCE = Partitions
+    source: Partitions
 
-    def _info(self) -> DatasetInfo:
-        text = {"input_ids": Sequence(Value("int32"))} if self.encoder else {"paragraph": Sequence(Value("string"))}
-        return DatasetInfo(features=Features(topic=ClassLabel(names=self._topics), **text))
-
-    @cached_property
-    def _partitions(self) -> list[Partition]:
-        return partitions(self.finder, self.data_files, self.data_dir)
-
-    @cached_property
-    def _topic_of(self) -> dict[DataFile, str]:
-        return {partition.file: partition.topic for partition in self._partitions}
-
-    @property
-    def _topics(self) -> list[str]:
-        return sorted(set(self._topic_of.values()))
-
-    def find_files(self) -> dict[str, list[DataFile]]:
-        wanted = self._topics if self.config.topics is None else self.config.topics
-        if (unknown := [topic for topic in wanted if topic not in self._topics]) or not wanted:
-            raise ValueError(f"There is no topic {listed(unknown)}. The topics are {listed(self._topics, 100)}.")
-        files: dict[str, list[DataFile]] = {split: [] for split in SPLITS}
-        for topic, split, file in self._partitions:
-            if topic in wanted:
-                files.setdefault(split, []).append(file)
-        return {split: found for split, found in files.items() if found}
-
-    def key_contents(self) -> dict[str, object]:
-        topics = {split: [self._topic_of[file] for file in files] for split, files in self.files.items()}
-        return super().key_contents() | {"all topics": self._topics, "topic of each file": topics}
-
-    def make_encoder(self) -> Encoder | None:
-        if encoder := super().make_encoder():
-            Frame.of(encoder.tokenizer, [])  # Refuse a tokenizer without an end token before any work.
-        self.config.max_length = row_limit(self.config.max_length, encoder)
-        return encoder
-
-    def divide(self, shard: Shard, step: int) -> list[Shard]:
-        return [shard]
-
-    def tables(self, shard: Shard, counts: Counts) -> Iterator[pa.Table]:
-        topic = self._topic_of[shard.file]
-        for records in ParquetReader().read(shard, ["paragraph"]):
-            paragraphs = zip(records.numbers, _paragraphs(records), strict=True)
-            articles = {number: sentences for number, sentences in paragraphs if any(map(str.strip, sentences))}
-            counts.read += len(records)
-            counts.note_unused(records.unused(["paragraph"]))
-            counts.losses["left out as empty"] += len(records) - len(articles)
-            if not articles:
-                continue
-            rows, numbers = pa.array(articles.values(), pa.list_(pa.string())), np.array(list(articles))
-            if self.encoder:
-                topic_ids = self.encoder.bare(pa.array([topic]))[0].tolist()
-                sentences = lists(*self.encoder.bare(rows.values))
-                count_unknown(counts, self.encoder.tokenizer, sentences.values.to_numpy())
-                sizes, first_only = list(map(len, articles.values())), self.config.overflow == "drop"
-                frame = Frame.of(self.encoder.tokenizer, topic_ids)
-                rows, row_counts = frame.rows(sentences, sizes, self.config.max_length, first_only, counts)
-                numbers = numbers.repeat(row_counts)
-            table = pa.table([np.full(len(rows), self._topics.index(topic)), rows], names=list(self.info.features))
-            yield with_origins(table, numbers, records.unit)
+    def make_fields(self) -> list[Field]:
+        return [ArticleField(self.config, self.encoder, self.source.topics)]
 
 
-def _paragraphs(records: Records) -> Iterator[list[str]]:
-    if "paragraph" not in records.columns:
-        raise FormatError(
-            f"{records.shard.file.name}: there is no column 'paragraph'; the columns are {listed(records.names)}. "
-            "Store each article's sentences under that name."
-        )
-    for index, value in enumerate(records.values("paragraph")):
-        if value is None or isinstance(value, str):
-            yield [line for line in LINE_BREAK.split(value or "") if line.strip()]
-        elif isinstance(value, list) and all(isinstance(sentence, str) for sentence in value):
-            yield value
-        else:
-            raise FormatError(
-                f"{records.place(index)}: paragraph is {shown(value)}, not a text or a list of texts. Fix the row."
-            )
+def _topic_name(folder_value: str) -> str:
+    """Undo percent-encoding and NFD. A `%` that encodes no UTF-8 is part of the name."""
+    name = unquote(folder_value)
+    return unicodedata.normalize("NFC", folder_value if "\ufffd" in name else name)

@@ -6,13 +6,13 @@ from typing import Any
 from loading_scripts.conversations.field import ChatField
 from loading_scripts.conversations.layouts import OMITTABLE, WHOLE
 from loading_scripts.conversations.messages import parsed
-from loading_scripts.core.config import check_choice, name_list, option, whole_number
+from loading_scripts.core.config import check_choice, name_list, option
+from loading_scripts.core.options import AUTO, RecordConfig
 from loading_scripts.fields.field import Field
-from loading_scripts.fields.records import RecordBuilder, RecordConfig
 from loading_scripts.fields.sources import SourceField
 from loading_scripts.files.errors import shown
 from loading_scripts.files.readers import ReaderOptions
-from loading_scripts.tokens.encoder import AUTO, row_limit
+from loading_scripts.pipeline.builder import RecordBuilder
 from loading_scripts.tokens.tokenizers import template_text
 
 
@@ -20,7 +20,7 @@ from loading_scripts.tokens.tokenizers import template_text
 class ChatConfig(RecordConfig):
     """Options of the `chat` format."""
 
-    KEY_OPTION = "prompt_key"
+    KEY_OPTION, AUTO_LENGTH = "prompt_key", 4096
 
     max_length: int | str | None = option(
         AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 4,096 at most."
@@ -74,7 +74,5 @@ class Chat(RecordBuilder):
     def make_fields(self) -> list[Field]:
         config, encoder = self.config, self.needed_encoder()
         encoder.tokenizer.chat_template = config.chat_template or encoder.tokenizer.chat_template
-        if (limit := row_limit(config.max_length, encoder, 4096)) is not None:
-            config.max_length = whole_number("max_length", limit, minimum=2)
         chats = ChatField(config, encoder)
-        return [chats, SourceField(self)] if chats.has_parts and "source" not in chats.layout.kept else [chats]
+        return [chats, SourceField(self.source)] if chats.has_parts and "source" not in chats.layout.kept else [chats]

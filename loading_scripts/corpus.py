@@ -4,22 +4,22 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
-from loading_scripts.core.config import check_choice, option, whole_number
+from loading_scripts.core.config import check_choice, option
+from loading_scripts.core.options import AUTO
 from loading_scripts.fields.documents import DocumentField
 from loading_scripts.fields.field import Field
-from loading_scripts.fields.records import RecordBuilder
 from loading_scripts.fields.sources import SourceField
 from loading_scripts.fields.text import TextConfig
-from loading_scripts.files.data_files import DataFile, Shard
-from loading_scripts.files.discovery import SPLIT_WORDS, Finder, name_words
+from loading_scripts.files.data_files import DataFile
+from loading_scripts.files.discovery import SPLIT_WORDS, Splits, name_words
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import READERS, Reader
 from loading_scripts.files.readers.lines import LineReader
 from loading_scripts.files.readers.whole_files import ParagraphReader, TextFileReader
-from loading_scripts.tokens.encoder import AUTO, row_limit
+from loading_scripts.files.source import Source
+from loading_scripts.pipeline.builder import RecordBuilder
 
 DOCUMENTS = (".txt", ".text", ".md", ".markdown", ".rst", ".adoc", ".org", ".tex")
 ABOUT_THE_DATA = re.compile(r"((?i:readme)|LICEN[SC]E)\..*")
@@ -28,6 +28,8 @@ ABOUT_THE_DATA = re.compile(r"((?i:readme)|LICEN[SC]E)\..*")
 @dataclass
 class CorpusConfig(TextConfig):
     """Options of the `corpus` format."""
+
+    NEEDS_LENGTH = True
 
     max_length: int | str = option(
         AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 1,024 at most. A long document goes on."
@@ -46,44 +48,41 @@ class _NotRecords:
         return suffix in DOCUMENTS or suffix not in READERS
 
 
+class DocumentFiles(Source):
+    TITLED = _NotRecords()
+    FOR_MORE_RECORDS = 'A text file is one record, unless you pass document="paragraph" or "line". '
+
+    def suffixes(self) -> Sequence[str]:
+        return (*READERS, *DOCUMENTS)
+
+    def find(self) -> Splits:
+        self.finder.ignores, self.finder.reports_clutter = _is_about_the_data, True
+        found = super().find()
+        if not isinstance(self.data_files, dict):
+            _refuse_named_splits([file for file in found.get("train", ()) if file.suffix in self.TITLED])
+        return found
+
+    def open_reader(self, file: DataFile, keys: list[str]) -> Reader:
+        document = self.config.document
+        if file.suffix in DOCUMENTS or (file.suffix not in READERS and not file.start().startswith((b'{"', b"PAR1"))):
+            whole = TextFileReader(keys[0], in_pieces=not self.config.process_fn)
+            return {"file": whole, "paragraph": ParagraphReader(keys[0]), "line": LineReader(keys[:1], 0)}[document]
+        if document != "file":
+            raise ValueError(f"document={document!r} divides text files, but {file.name} holds records.")
+        return super().open_reader(file, keys)
+
+
 class Corpus(RecordBuilder):
     """Documents in text files, or in records with a `text`."""
 
     BUILDER_CONFIG_CLASS = CorpusConfig
-    TITLED = _NotRecords()
-    FOR_MORE_RECORDS = 'A text file is one record, unless you pass document="paragraph" or "line". '
+    SOURCE = DocumentFiles
 
     def make_fields(self) -> list[Field]:
         config, encoder = self.config, self.needed_encoder()
         is_masked = encoder.tokenizer.mask_token_id is not None and all(encoder.frame.sides)
         config.objective = config.objective or ("masked" if is_masked else "causal")
-        config.max_length = whole_number(
-            "max_length", row_limit(config.max_length, encoder, 1024), encoder.frame.added + 1
-        )
-        return [DocumentField(config, encoder), SourceField(self)]
-
-    @property
-    def suffixes(self) -> Sequence[str]:
-        return (*READERS, *DOCUMENTS)
-
-    @cached_property
-    def finder(self) -> Finder:
-        return replace(super().finder, ignores=_is_about_the_data, reports_clutter=True)
-
-    def find_files(self) -> dict[str, list[DataFile]]:
-        found = super().find_files()
-        if not isinstance(self.data_files, dict):
-            _refuse_named_splits([file for file in found.get("train", ()) if file.suffix in self.TITLED])
-        return found
-
-    def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
-        document, suffix = self.config.document, shard.file.suffix
-        if suffix in DOCUMENTS or (suffix not in READERS and not shard.file.start().startswith((b'{"', b"PAR1"))):
-            whole = TextFileReader(keys[0], in_pieces=not self.config.process_fn)
-            return {"file": whole, "paragraph": ParagraphReader(keys[0]), "line": LineReader(keys[:1], 0)}[document]
-        if document != "file":
-            raise ValueError(f"document={document!r} divides text files, but {shard.file.name} holds records.")
-        return super().open_reader(shard, keys)
+        return [DocumentField(config, encoder), SourceField(self.source)]
 
 
 def _is_about_the_data(file: DataFile) -> bool:

@@ -3,20 +3,23 @@
 from dataclasses import dataclass
 
 from loading_scripts.core.config import check_choice, option, whole_number
+from loading_scripts.core.options import PipelineConfig, RecordConfig
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.field import LabelConfig
-from loading_scripts.fields.records import RecordBuilder, RecordConfig
 from loading_scripts.fields.sources import SourceField
-from loading_scripts.files.data_files import Shard
+from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.readers import Reader
-from loading_scripts.pages.field import FlatRows, PageField
+from loading_scripts.files.source import Source
+from loading_scripts.pages.field import FlatRowField, PageField
+from loading_scripts.pages.flat_rows import FlatRowReader
 from loading_scripts.pages.page_rows import RowMaker
 from loading_scripts.pages.sources import PAGE_SUFFIXES, page_reader
 from loading_scripts.pages.tags import PageIds, add_html_tags
+from loading_scripts.pipeline.builder import RecordBuilder
 from loading_scripts.tokens.encoder import Encoder
 from loading_scripts.tokens.tokenizers import TokenizerSpec
 
-ROW_OPTIONS = ("encoding", "max_seq_len", "max_node_len", "pad_token_id")
+ROW_OPTIONS = (*PipelineConfig.option_names(), "max_seq_len", "max_node_len", "pad_token_id")
 """All others are for raw pages."""
 MOST_LAYERS = 64
 
@@ -65,21 +68,26 @@ class HBertDataConfig(LabelConfig, RecordConfig):
         options = super().options()
         return options if self.name == "html" else {k: v for k, v in options.items() if k in ROW_OPTIONS}
 
+    def key_options(self) -> dict[str, object]:
+        return super().key_options() | {"encoding": self.encoding}  # For a page, UTF-8 is no default.
+
+
+class PageFiles(Source):
+    TITLED = PAGE_SUFFIXES
+
+    def suffixes(self) -> tuple[str, ...] | None:
+        return (*PAGE_SUFFIXES, ".warc", ".jsonl", ".ndjson", ".parquet") if self.config.name == "html" else None
+
+    def open_reader(self, file: DataFile, keys: list[str]) -> Reader:
+        return (page_reader(file) or super().open_reader(file, keys)) if self.config.name == "html" else FlatRowReader()
+
 
 class HBert(RecordBuilder):
     """Layered pages without their padding: from Webformer's JSON Lines or, with the config `html`, from raw pages."""
 
     BUILDER_CONFIG_CLASS = HBertDataConfig
     CONFIG_NAMES = ("default", "html")
-    TITLED = PAGE_SUFFIXES
-
-    @property
-    def _from_html(self) -> bool:
-        return self.config.name == "html"
-
-    @property
-    def suffixes(self) -> tuple[str, ...] | None:
-        return (*PAGE_SUFFIXES, ".warc", ".jsonl", ".ndjson", ".parquet") if self._from_html else None
+    SOURCE = PageFiles
 
     def make_encoder(self) -> Encoder | None:
         if (encoder := super().make_encoder()) and not hasattr(self.config.tokenizer, "get_vocab"):
@@ -88,20 +96,12 @@ class HBert(RecordBuilder):
 
     def make_fields(self) -> list[Field]:
         config = self.config
-        if not self._from_html:
-            return [FlatRows(config)]
-        ids = PageIds.of(self.tokenizer)
+        if config.name != "html":
+            return [FlatRowField(config)]
+        ids = PageIds.of(self.needed_encoder().tokenizer)
         if config.pad_token_id not in (HBertDataConfig.pad_token_id, ids.pad):
             raise ValueError(f"Pages are padded with the tokenizer's id, {ids.pad}. Leave out pad_token_id.")
         config.pad_token_id = ids.pad
         limits = config.max_layers, config.max_leaves, config.max_seq_len, config.max_node_len
         maker = RowMaker(self.needed_encoder(), ids, *limits, config.keep_text)
-        return [PageField(config, maker), *config.label_fields(), SourceField(self)]
-
-    def key_contents(self) -> dict[str, object]:
-        return super().key_contents() | {"encoding": self.config.encoding}  # For a page, UTF-8 is no default.
-
-    def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
-        if not self._from_html:
-            return FlatRows(self.config)
-        return page_reader(shard.file) or super().open_reader(shard, keys)
+        return [PageField(config, maker), *config.label_fields(), SourceField(self.source)]

@@ -1,12 +1,15 @@
 """`sentiment`: one corpus for classification and for left-to-right modelling. See docs/sentiment.md."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loading_scripts.core.config import check_choice, name_list, option, whole_number
+from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.field import LabelField
 from loading_scripts.fields.text import TextField
+from loading_scripts.pipeline.steps import Pipeline
 from loading_scripts.sentence import Sentence, SentenceConfig
 from loading_scripts.tokens.encoder import Encoder
 from loading_scripts.tokens.sentencepiece_training import MODEL_TYPES, ensure_model
@@ -42,6 +45,9 @@ class SentimentConfig(SentenceConfig):
         if (self.vocab_size or self.model_type) and not is_sentencepiece_path(self.tokenizer):
             raise ValueError('vocab_size and model_type are for SentencePiece. Pass tokenizer="name.model" too.')
 
+    def key_options(self) -> dict[str, object]:
+        return super().key_options() | {"vocab_size": None, "model_type": None}  # The tokenizer shows what they did.
+
     def label_fields(self) -> list[Field]:
         if self.non_binary_cols:
             return [LabelField(self.label_rules, self.non_binary_cols, option="non_binary_cols")]
@@ -67,13 +73,9 @@ class Sentiment(Sentence):
 
     def _training_texts(self) -> Iterator[str]:
         text = self._text_field(None)
-        keys = [key for field in (text, *self.config.label_fields()) for key in field.keys("train")]
-        for shard in self.shards("train") if "train" in self.files else []:
-            for block in self.open_reader(shard, keys).read(shard, keys):
-                for _, records in self.shared_out(block, ["train"], text):
-                    for texts in text.cleaned(records, text.texts(records)):
-                        yield from texts.to_pylist()
-
-    def key_contents(self) -> dict[str, object]:
-        # The tokenizer's digest covers what these two did.
-        return super().key_contents() | {"vocab_size": None, "model_type": None}
+        plain = Pipeline(self.format_name, self.config, self.source, [text], None, type(self))
+        for _, table in (
+            plain.tables(plain.splits["train"], defaultdict(Counts), "train") if "train" in plain.splits else ()
+        ):
+            for column in table.columns:
+                yield from text.cleaned(column).to_pylist()

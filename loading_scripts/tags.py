@@ -6,17 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from loading_scripts.core.config import option, whole_number
+from loading_scripts.core.options import AUTO, RecordConfig
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.values import LabelRules
-from loading_scripts.fields.records import RecordBuilder, RecordConfig
 from loading_scripts.fields.sources import SourceField
 from loading_scripts.fields.tagged_words import TaggedWords
 from loading_scripts.files.binary import refuse_binary
-from loading_scripts.files.data_files import Shard
+from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.readers import READERS, Reader
 from loading_scripts.files.readers.conll import ConllReader, SentenceLineReader
 from loading_scripts.files.readers.conll_columns import find_columns
-from loading_scripts.tokens.encoder import AUTO, row_limit
+from loading_scripts.files.source import Source
+from loading_scripts.pipeline.builder import RecordBuilder
 
 CONLL_SUFFIXES = (".conll", ".conllu", ".bio", ".iob", ".iob2", ".tsv", ".txt")
 RECORDS = re.compile(rb"\[?\{\"|PAR1\x15|ARROW1|.*\t.*\n(.*\t)?\"?\[['\"].*['\"][],\x20]")
@@ -27,7 +28,7 @@ RECORDS = re.compile(rb"\[?\{\"|PAR1\x15|ARROW1|.*\t.*\n(.*\t)?\"?\[['\"].*['\"]
 class TagsConfig(RecordConfig):
     """Options of the `tags` format."""
 
-    KEY_OPTION = "tokens_key"
+    KEY_OPTION, NEEDS_LENGTH = "tokens_key", True
 
     max_length: int | str = option(
         AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 1,024 at most. A long sentence goes on."
@@ -51,29 +52,27 @@ class TagsConfig(RecordConfig):
                 setattr(self, name, whole_number(name, getattr(self, name), minimum=-1000))
 
 
-class Tags(RecordBuilder):
-    """Tagged sentences in CoNLL files, or in records with lists of `tokens` and `tags`."""
-
-    BUILDER_CONFIG_CLASS = TagsConfig
-
-    def make_fields(self) -> list[Field]:
-        config, encoder = self.config, self.needed_encoder()
-        config.max_length = whole_number(
-            "max_length", row_limit(config.max_length, encoder, 1024), encoder.frame.added + 1
-        )
-        return [TaggedWords(config, encoder), SourceField(self)]
-
-    @property
+class TaggedFiles(Source):
     def suffixes(self) -> Sequence[str]:
         return (*READERS, *CONLL_SUFFIXES)
 
-    def open_reader(self, shard: Shard, keys: list[str]) -> Reader:
-        file, config = shard.file, self.config
+    def open_reader(self, file: DataFile, keys: list[str]) -> Reader:
+        config = self.config
         may_be_conll = file.suffix in CONLL_SUFFIXES or file.suffix not in READERS
         if not may_be_conll or RECORDS.match(start := file.start()):
-            return super().open_reader(shard, keys)
+            return super().open_reader(file, keys)
         refuse_binary(file.name, start)
         columns = find_columns(file, config.word_column, config.tag_column, wants_tags=bool(config.tags_key))
         if columns is None:
             return SentenceLineReader(config.tokens_key)
         return ConllReader(config.tokens_key, config.tags_key or "tags", columns)
+
+
+class Tags(RecordBuilder):
+    """Tagged sentences in CoNLL files, or in records with lists of `tokens` and `tags`."""
+
+    BUILDER_CONFIG_CLASS = TagsConfig
+    SOURCE = TaggedFiles
+
+    def make_fields(self) -> list[Field]:
+        return [TaggedWords(self.config, self.needed_encoder()), SourceField(self.source)]

@@ -9,10 +9,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass
 from pathlib import Path
 
-import datasets
 from filelock import FileLock
 
-from loading_scripts.core.cache import LAST_USE, LEDGER, OUR_KEY, key_folder, lock
+from loading_scripts.pipeline.cache_folder import LAST_USE, LEDGER, OUR_KEY, lock
 
 DERIVED = re.compile(r"cache-[0-9a-f]+(_\d+_of_\d+)?\.arrow")
 """What `map`, `filter` and `shuffle` keep beside a build, and cannot use without it."""
@@ -29,7 +28,7 @@ class CachedBuild:
     last_use: float
 
     def unused(self) -> AbstractContextManager[bool]:
-        return _unused(key_folder(self.folder))
+        return _unused(next(folder for folder in self.folder.parents if OUR_KEY.fullmatch(folder.name)))
 
     def remove(self) -> bool:
         with self.unused() as unused:
@@ -43,21 +42,17 @@ class CachedBuild:
         return True
 
 
-def cache_root(cache_dir: str | None) -> Path:
-    return Path(cache_dir or datasets.config.HF_DATASETS_CACHE).expanduser()
-
-
 def builds_in(root: Path) -> list[CachedBuild]:
     """The one that was used last comes first."""
     builds = []
     for path in (path for key in _keys(root) for path in key.rglob(LEDGER) if ".incomplete" not in path.parent.name):
         with suppress(OSError, ValueError, KeyError):
             ledger, folder = json.loads(path.read_bytes()), path.parent
-            names = {*(ledger.get("files") or ledger["sizes"]), LEDGER, LAST_USE}
+            names = {*ledger["files"], LEDGER, LAST_USE}
             below = (file for file in folder.rglob("*") if file.is_file())
             files = [file for file in below if str(file.relative_to(folder)) in names or DERIVED.fullmatch(file.name)]
-            format, size = ledger.get("format", path.relative_to(root).parts[0]), sum(f.stat().st_size for f in files)
-            builds.append(CachedBuild(folder, format, ledger.get("sources", []), files, size, _last_use(folder)))
+            size = sum(file.stat().st_size for file in files)
+            builds.append(CachedBuild(folder, ledger["format"], ledger["sources"], files, size, _last_use(folder)))
     return sorted(builds, key=lambda build: -build.last_use)
 
 

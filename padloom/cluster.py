@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -11,11 +12,13 @@ import pyarrow.parquet as pq
 from datasets.utils import tqdm
 
 from loading_scripts.core.arrays import batched
-from loading_scripts.core.builder import FileBuilder
 from loading_scripts.core.counts import Counts
 from loading_scripts.core.report import Report
-from loading_scripts.files.data_files import DataFile, Shard
+from loading_scripts.files.data_files import Shard
+from loading_scripts.files.digests import Watch
 from loading_scripts.files.discovery import Pattern
+from loading_scripts.pipeline.review import report_of, review
+from loading_scripts.pipeline.steps import Pipeline
 from padloom.extras import needs_extra
 from padloom.formats.format import Format
 from padloom.formats.registry import format_named
@@ -42,9 +45,9 @@ class Task(NamedTuple):
 @dataclass
 class BuildPlan:
     format: Format
-    builder: FileBuilder
+    pipeline: Pipeline
     """After its survey."""
-    versions: dict[DataFile, str]
+    watch: Watch
     tasks: list[Task]
     folder: str
     """It follows from the files' versions, the options and the code, so a rerun finds its own shards and no others."""
@@ -77,34 +80,34 @@ def build(
     """
     place = Folder.at(output, storage_options)
     format = format_named(format_name)
-    builder = format.make_builder(name, storage_options=storage_options, **options)
+    pipeline = format.make_builder(name, storage_options=storage_options, **options).pipeline
     # The files are found here, as relative paths mean this machine's. A refusal should come before the work.
-    place.card_to_replace(DEFAULT, builder.files, replace)
+    place.card_to_replace(DEFAULT, pipeline.splits, replace)
     with Client(scheduler, set_as_default=False) as client:
-        planning = client.submit(_plan, format, builder, shard_bytes, pure=False)
+        planning = client.submit(_plan, format, pipeline, shard_bytes, pure=False)
         plan: BuildPlan = planning.result()
         futures = client.map(_write, range(len(plan.tasks)), plan=planning, place=place, pure=False)
         for future in tqdm(as_completed(futures, loop=client.loop), "Writing shards", len(futures), delay=1):
             future.result()
         tallies = client.gather(futures)
-    plan.builder.refuse_changed(plan.versions)
+    plan.watch.refuse_changed()
     return _finish(plan, tallies, place, license, replace)
 
 
-def _plan(format: Format, builder: FileBuilder, shard_bytes: int) -> BuildPlan:
-    versions, tasks = builder.file_versions(), []
-    for split, shards in builder.survey_all(streaming=False).items():
-        parts = builder.divided(shards, shard_bytes)
+def _plan(format: Format, pipeline: Pipeline, shard_bytes: int) -> BuildPlan:
+    watch, tasks = Watch(pipeline.source.files), []
+    key = pipeline.key({file: f"{shard_bytes} {file.path} {version}" for file, version in watch.versions.items()})
+    pipeline.survey()
+    for split, shards in pipeline.splits.items():
+        parts = pipeline.divided(shards, shard_bytes)
         groups = batched(parts, lambda part: (part.end or part.file.size) - part.start, shard_bytes)
         tasks += [Task(split, shard_name(split, number), group) for number, group in enumerate(groups)]
-    contents = {file: f"{shard_bytes} {file.path} {version}" for file, version in versions.items()}
-    key = builder.cache_key(builder.by_split(contents))
-    return BuildPlan(format, builder, versions, tasks, f"{DATA}/{key[:16]}")
+    return BuildPlan(format, pipeline, watch, tasks, f"{DATA}/{key[:16]}")
 
 
 def _write(number: int, plan: BuildPlan, place: Folder) -> dict[str, Any]:
     """One shard, whole or not at all. One without rows is not kept."""
-    task, features = plan.tasks[number], plan.builder.info.features
+    task, features = plan.tasks[number], plan.pipeline.features
     path = f"{plan.folder}/{task.name}"
     place.fs.invalidate_cache()
     with suppress(FileNotFoundError), place.fs.open(f"{place.root}/{path}") as finished:
@@ -112,13 +115,14 @@ def _write(number: int, plan: BuildPlan, place: Folder) -> dict[str, Any]:
         finished.seek(0)
         return tally | {"digests": block_digests(finished)}
 
-    counts = Counts()
+    counts = defaultdict[str, Counts](Counts)
     with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:
         with parquet_writer(drafts / task.name, features) as writer:
-            figures = write_rows(plan.builder.stored_tables(task.shards, counts), features, plan.format, writer)
-            tally = {"figures": asdict(figures), "counts": vars(counts)}
+            tables = (table for _, table in plan.pipeline.tables(task.shards, counts, task.split))
+            figures = write_rows(tables, features, plan.format, writer)
+            tally = {"figures": asdict(figures), "counts": vars(counts[task.split])}
             # The message of a skipped record holds its path, so only their number is stored.
-            stored: dict[str, Any] = tally | {"counts": vars(counts) | {"skipped": []}}
+            stored: dict[str, Any] = tally | {"counts": vars(counts[task.split]) | {"skipped": []}}
             writer.add_key_value_metadata({TALLY: json.dumps(stored)})
         tally["digests"] = digests_of(drafts / task.name)
         if figures.rows:
@@ -137,18 +141,16 @@ def _finish(
         if tally["figures"]["rows"]:
             figures[task.split] = figures.get(task.split, Figures()) + Figures(**tally["figures"])
             shards[task.name] = tally["digests"]
-    builder = plan.builder
-    builder.require_rows(figures)
-    counts = {split: Counts.total(found) for split, found in parts.items()}
-    report = builder.report(counts, builder.reviewed(counts))
+    pipeline, counts = plan.pipeline, {split: Counts.total(found) for split, found in parts.items()}
+    report = report_of(pipeline, counts, review(pipeline, counts))
     place.fs.invalidate_cache()
     version = f"{place.root}/{plan.folder}"
     if not set(shards) <= {posixpath.relpath(path, version) for path in place.fs.find(version)}:
         raise OSError(f"The workers' shards are not in {place.root}. Choose an output that all machines share.")
-    manifest = Manifest.of(plan.format.for_options(report.options), report, builder.info.features, figures)
+    manifest = Manifest.of(plan.format.for_options(report.options), report, pipeline.features, figures)
     with place.drafts(f"{plan.folder}/{DRAFTS}") as drafts:
-        if builder.tokenizer is not None:
-            write_tokenizer(builder.tokenizer, drafts / TOKENIZER)
+        if pipeline.encoder:
+            write_tokenizer(pipeline.encoder.tokenizer, drafts / TOKENIZER)
         own = files_in(drafts)
         manifest.folder, manifest.files = plan.folder, [*shards, *own]
         manifest.digests = shards | {name: digests_of(drafts / name) for name in own}

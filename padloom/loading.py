@@ -7,7 +7,7 @@ from typing import Any
 import datasets
 
 import loading_scripts
-from loading_scripts.core.builder import without_null_label
+from loading_scripts.core.unlabelled import as_loaded
 from loading_scripts.files.discovery import DataFiles, Pattern
 from loading_scripts.files.errors import FormatError
 from loading_scripts.pages.tags import add_html_tags
@@ -19,7 +19,7 @@ from padloom.formats.entries import OWN
 from padloom.formats.format import Format
 from padloom.formats.registry import find_format
 from padloom.scripts.building import Script
-from padloom.sharing.builder import OWN_OPTIONS, Export, checksum_options, with_provenance
+from padloom.sharing.loading import OWN_OPTIONS, cached_export, checksum_options, streamed_export, with_provenance
 from padloom.sharing.reopen import find_export
 
 __all__ = ["FormatError", "add_html_tags", "format_at", "load_dataset", "load_tokenizer"]
@@ -72,12 +72,11 @@ def load_dataset(
 
     in_memory = bool(options.pop("keep_in_memory", False))
     checks = options.pop("verification_mode", None)
+    if stored and streaming:
+        return as_stream(streamed_export(stored, split))
     if stored:
-        builder: Any = Export(stored, cache_dir=options["cache_dir"])
-    elif format:
-        builder = format.make_builder(name, **options)
-    else:
-        builder = Script(path, options["cache_dir"]).make_builder(name, **options)
+        return with_fast_fetch(cached_export(stored, num_proc or 1, afresh=forced).open(split, in_memory))
+    builder: Any = (format or Script(path, options["cache_dir"])).make_builder(name, **options)
     if streaming:
         return as_stream(builder.as_streaming_dataset(split=split))
     builder.download_and_prepare(download_mode=download_mode, num_proc=num_proc, verification_mode=checks)
@@ -112,5 +111,5 @@ def _as_built(loaded: Any) -> Any:
     if isinstance(loaded, datasets.DatasetDict):
         return datasets.DatasetDict({name: _as_built(split) for name, split in loaded.items()})
     if isinstance(loaded, datasets.Dataset) and "sentence" in loaded.column_names:
-        return without_null_label(loaded)
+        return as_loaded(loaded)
     return loaded

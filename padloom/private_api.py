@@ -5,18 +5,12 @@
 
 import copy
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import datasets
 import numpy as np
 from datasets import Dataset, Features
 from datasets.iterable_dataset import BufferShuffledExamplesIterable
-
-JOINS = tuple(
-    f"_{verb}_{kind}_datasets" for verb in ("concatenate", "interleave") for kind in ("map_style", "iterable")
-)
-
 
 # datasets
 
@@ -53,13 +47,6 @@ def features_as_yaml(features: Features) -> list[Any]:
 
 def features_from_yaml(items: list[Any]) -> Features:
     return Features._from_yaml_list(items)
-
-
-def wrap_joins(wrap: Callable[[Any], Any]) -> None:
-    """Wrap the functions behind `concatenate_datasets` and `interleave_datasets`, which have no hook for a subclass."""
-    for name in JOINS:
-        if hasattr(datasets.combine, name):
-            setattr(datasets.combine, name, wrap(getattr(datasets.combine, name)))
 
 
 def steps_of(last: Any) -> Iterator[Any]:

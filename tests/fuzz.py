@@ -7,12 +7,12 @@ import functools
 import json
 import sys
 import tempfile
+from collections import defaultdict
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 with __import__("atheris").instrument_imports(["loading_scripts"]) if __name__ == "__main__" else nullcontext():
-    from loading_scripts.core.origins import without_origins
-    from loading_scripts.files.data_files import DataFile, Shard
+    from loading_scripts.files.data_files import DataFile
     from loading_scripts.files.errors import FormatError
     from loading_scripts.hbert import HBert
     from loading_scripts.sentiment import Sentiment
@@ -29,34 +29,32 @@ CACHE = tempfile.TemporaryDirectory()
 
 
 @functools.cache
-def builder(kind, **options):
+def first_builder(kind, **options):
     return kind(cache_dir=CACHE.name, **options)
 
 
-def shard(name, data, encoding=None):
-    fs = MemoryFileSystem()
-    fs.pipe_file(f"/fuzz/{name}", data)
-    return Shard(DataFile(fs, f"/fuzz/{name}", name, encoding))
+def pipeline(kind, name, data, partner=None, encoding=None, **options):
+    """A new one for one file in memory. Only its builder and its tokenizer are used again."""
+    builder, fs = first_builder(kind, **options), MemoryFileSystem()
+    fs.pipe({"/fuzz/data": data, "/fuzz/partner": partner or b""})
+    second = None if partner is None else DataFile(fs, "/fuzz/partner", "partner.txt")
+    builder.source = kind.SOURCE(builder.config, None, None, {})
+    builder.source.find = lambda: {"train": [DataFile(fs, "/fuzz/data", name, encoding, second)]}
+    return builder.make_pipeline()
 
 
-def rows_of(made, whole):
-    """The rows of a shard, which must be the same when it is divided among processes."""
+def rows_of(made):
+    """The rows of a file, which must be the same when it is divided among processes."""
+
+    def read(shards):
+        tables = (table for _, table in made.tables(shards, defaultdict(Counts)))
+        return [row for table in tables for row in table_cast(table, made.features.arrow_schema).to_pylist()]
+
     with suppress(FormatError):
-        made.survey([whole], streaming=False)
-        made.info.features = made._info().features
-        schema = made.info.features.arrow_schema
-        rows = [
-            row
-            for table in made.tables(whole, Counts())
-            for row in table_cast(without_origins(table), schema).to_pylist()
-        ]
-        parts = made.divide(whole, 16) if whole.file.divisible else [whole]
+        made.survey()
+        rows, parts = read(made.splits["train"]), made.divided(made.splits["train"], 16)
         try:
-            again = [
-                row
-                for table in made.stored_tables(parts, Counts())
-                for row in table_cast(without_origins(table), schema).to_pylist()
-            ]
+            again = read(parts)
         except FormatError as error:
             raise AssertionError("Only the divided file is refused.") from error
         assert repr(again) == repr(rows)
@@ -72,42 +70,30 @@ def records(names, choice, data):
         {"text_key": "a.b", "text_pair_key": "sentence", "label_key": None},
     ][choice % 4]
     more = [{}, {"field": "data"}, {"delim": " "}, {"label_separator": ","}][choice >> 3 & 3]
-    made = builder(Sentiment, tokenizer=None, **options | more)
-    made._readers.clear()
-    del made.fields
-    whole = shard(names[choice >> 2 & 1], data, "utf-16" if choice >> 5 == 7 else None)
-    made.files = {"train": [whole.file]}
-    texts, bar, labels = data.partition(b"|")
-    if bar and whole.file.name == "a_text.txt":
-        whole = Shard(shard("a_text.txt", texts).file, partner=shard("a_labels.txt", labels))
-    return rows_of(made, whole)
+    name, (texts, bar, labels) = names[choice >> 2 & 1], data.partition(b"|")
+    files = (texts, labels) if bar and name == "a_text.txt" else (data, None, "utf-16" if choice >> 5 == 7 else None)
+    return rows_of(pipeline(Sentiment, name, *files, tokenizer=None, **options | more))
 
 
 def vectors(choice, data):
-    made = builder(Vectors, **({"mode": "classification", "num_classes": 3} if choice % 2 else {}))
-    inputs, _, outputs = data.partition(b"|")
-    made.widths = None
-    return rows_of(made, Shard(shard("in.csv", inputs).file, partner=shard("out.csv", outputs)))
+    options = {"mode": "classification", "num_classes": 3} if choice % 2 else {}
+    return rows_of(pipeline(Vectors, "in.csv", *data.partition(b"|")[::2], **options))
 
 
 def rows(choice, data):
-    return rows_of(builder(HBert, max_seq_len=2, max_node_len=3), shard("rows", data))
+    return rows_of(pipeline(HBert, "rows", data, max_seq_len=2, max_node_len=3))
 
 
 def pages(choice, data):
     """Rows made from a page must also pass the checks of rows that are read from a file."""
     limits = {"max_seq_len": (2, 9)[choice & 1], "max_node_len": (3, 5)[choice >> 1 & 1]}
     shape = {"max_layers": (1, 2, 3, 5)[choice >> 2 & 3], "max_leaves": (1, 6)[choice >> 4 & 1]}
-    made = builder(HBert, config_name="html", tokenizer=SAMPLES / "tokenizer", **limits, **shape)
-    page = shard("a.html", data)
-    made.fields[-1].names = {page.file: "a.html"}
-    with suppress(FormatError):
-        found = [row for table in made.tables(page, Counts()) for row in table.to_pylist()]
-        lines = "\n".join(json.dumps(flat_row(row, limits["max_seq_len"], 0)) for row in found)
-        assert len(rows_of(builder(HBert, **limits), shard("rows", lines.encode()))) == len(found)
-        assert all(sum(row["seq_num"]) <= shape["max_leaves"] for row in found)
-        return found
-    return []
+    options = {"config_name": "html", "tokenizer": SAMPLES / "tokenizer", **limits, **shape}
+    found = rows_of(pipeline(HBert, "a.html", data, **options))
+    lines = "\n".join(json.dumps(flat_row(row, limits["max_seq_len"], 0)) for row in found)
+    assert len(rows_of(pipeline(HBert, "rows", lines.encode(), **limits))) == len(found)
+    assert all(sum(row["seq_num"]) <= shape["max_leaves"] for row in found)
+    return found
 
 
 ROW = (

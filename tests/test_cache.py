@@ -9,7 +9,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 import padloom
-from loading_scripts.core.cache_key import cache_key
+from loading_scripts.pipeline.cache_key import cache_key
 from loading_scripts.sentence import Sentence
 from padloom.demo import SAMPLES
 from tests.helpers import refusal, write
@@ -113,12 +113,11 @@ def test_a_stream_writes_no_cache(own_cache):
 
 
 def test_a_file_that_changes_during_a_build_is_refused():
-    class Interrupted(Sentence):
-        def tables_by_split(self, shards, counts):
-            edit_unseen("a.csv", "lamp", "love")
-            yield from super().tables_by_split(shards, counts)
+    def interrupt(text):
+        edit_unseen("a.csv", "lamp", "love")
+        return text
 
-    assert "a.csv changed while it was being read" in refusal(Interrupted(data_files="a.csv").download_and_prepare)
+    assert "a.csv changed while it was being read" in refusal(load, tokenizer="bytes", process_fn=interrupt)
 
 
 def test_the_key_follows_a_callables_code(tmp_path, monkeypatch):

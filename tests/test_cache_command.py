@@ -7,9 +7,11 @@ import time
 
 import datasets
 import pytest
+from datasets.arrow_reader import ArrowReader
 from filelock import FileLock
 from typer.testing import CliRunner
 
+from loading_scripts.pipeline import cache_folder
 from padloom.cli import app
 from tests.helpers import sentences, write
 
@@ -74,13 +76,15 @@ def test_a_build_stays_while_rows_that_came_from_another_process_hold_it(step):
     assert "Removed 1 builds" in run("prune", "--days", "0", "--yes")
 
 
-@pytest.mark.parametrize("moment", ["download_and_prepare", "as_dataset"])
-def test_a_build_is_safe_between_the_locks_of_datasets(moment, monkeypatch):
-    stock, said = getattr(datasets.DatasetBuilder, moment), []
+@pytest.mark.parametrize(("owner", "moment"), [(cache_folder, "FileLock"), (ArrowReader, "read")])
+def test_a_build_is_safe_before_it_is_locked_and_before_it_is_opened(owner, moment, monkeypatch):
+    build("a.csv")
+    stock, said = getattr(owner, moment), []
 
     def after_a_prune(*args, **kwargs):
+        monkeypatch.setattr(owner, moment, stock)
         said.append(run("prune", "--days", "0", "--yes"))
         return stock(*args, **kwargs)
 
-    monkeypatch.setattr(datasets.DatasetBuilder, moment, after_a_prune)
-    assert len(sentences("a.csv", "text,label\na,0\n")) == 1 and "nothing to remove" in said[0]
+    monkeypatch.setattr(owner, moment, after_a_prune)
+    assert len(sentences("a.csv", "text,label\na.csv,0\n")) == 1 and "nothing to remove" in said[0]

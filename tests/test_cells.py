@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import padloom
-from loading_scripts.core import builder
+from loading_scripts.pipeline import cache
 from tests.helpers import delimited, refusal, sentences
 
 
@@ -76,7 +76,7 @@ def test_one_text_a_line(name, lines, monkeypatch):
     content = "\r\n".join([*lines, "", "last"])
     given = {"column_names": ["sentence"], "label_key": None}
     assert texts(name, content, **given) == texts(name, "sentence\n" + content, label_key=None) == [*lines, "last"]
-    monkeypatch.setattr(builder, "SMALLEST_SHARD", 1)
+    monkeypatch.setattr(cache, "SMALLEST_SHARD", 1)
     assert name != "a.txt" or texts(name, "Sentence\n" + content, num_proc=2, **given) == [*lines, "last"]
 
 

@@ -13,7 +13,7 @@ import pytest
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import padloom
-from loading_scripts.core import cache
+from loading_scripts.pipeline import cache_folder
 from padloom.demo import SAMPLES
 from tests.helpers import ROOT, refusal, rows_of, sample, sentences, write
 
@@ -84,9 +84,9 @@ def test_a_warm_open_reads_no_cache_file_and_a_copied_cache_is_kept(own_cache, m
     sample("sentence")
     shutil.copytree(own_cache, "copy")
     inode = next(Path("copy").rglob("*train.arrow")).stat().st_ino
-    monkeypatch.setattr("loading_scripts.sentence.Sentence.tables_by_split", None)
+    monkeypatch.setattr("loading_scripts.pipeline.steps.Pipeline.tables", None)
     assert os.stat(sample("sentence", cache_dir="copy")["train"].cache_files[0]["filename"]).st_ino == inode
-    monkeypatch.setattr(cache, "digest_of", None)
+    monkeypatch.setattr(cache_folder, "digest_of", None)
     assert len(sample("sentence", cache_dir="copy")["train"]) == len(sample("sentence")["train"]) == 160
 
 

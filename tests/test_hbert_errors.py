@@ -20,7 +20,7 @@ WIDEST = len(ROW["position"]) // 5
 FAULTS = {
     "cut line": (json.dumps(ROW)[:5000], "the JSON ends too early"),
     "missing key": (json.dumps({k: v for k, v in ROW.items() if k != "waiting_mask"}), "'waiting_mask' is missing"),
-    "key twice": (json.dumps(ROW)[:-1] + ', "text_num": [1]}', "text_num is given twice"),
+    "key twice": (json.dumps(ROW)[:-1] + ', "text_num": [1]}', "'text_num' is named twice"),
     "float": (changed("text_tokens_idx", 1, 1.5), "text_tokens_idx[1] is 1.5, not a 32-bit integer"),
     "string": (changed("node_labels", 3, "7"), "node_labels[3] is '7'"),
     "null": (changed("position", 0, None), "position[0] is None"),

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import padloom
 from collators import ArticleCollator, HBertCollator, SentenceCollator, SentimentCollator, VectorCollator
-from loading_scripts.core import builder
+from loading_scripts.pipeline import cache
 from padloom.demo import SAMPLES
 from tests.helpers import assert_same_batch, delimited, feather, jsonl, parquet, sentences, workbook, write, zipped
 from tests.plain_hbert import expected_batch, random_row
@@ -57,7 +57,7 @@ def test_records_load_back_equal_cached_and_streamed(name, rows):
 @settings(quick, max_examples=4)
 @given(rows=records)
 def test_processes_agree(name, rows, monkeypatch):
-    monkeypatch.setattr(builder, "SMALLEST_SHARD", 1)
+    monkeypatch.setattr(cache, "SMALLEST_SHARD", 1)
     loaded = sentences(name, WRITERS[name](rows * 3), keep_columns="id", num_proc=2, download_mode="force_redownload")
     assert loaded.to_list() == rows * 3
 

@@ -8,12 +8,12 @@ import pytest
 import simdjson
 
 import padloom
-from loading_scripts.fields import spool
 from loading_scripts.files.data_files import Shard
 from loading_scripts.files.discovery import Finder
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import ReaderOptions, open_reader, regular_json
 from loading_scripts.files.readers.json_lines import JsonLinesReader
+from loading_scripts.pipeline import spool
 from tests.helpers import jsonl, write
 
 KEYS = ["text", "label", "score", "tags", "late", "meta.id"]

@@ -169,8 +169,9 @@ def test_bad_classes(line, cause):
 def test_unequal_line_counts(num_proc):
     lines = "[[1.000001, 2.000001]]\n" * 9000
     message = refusal(load, lines + "[[1, 2]]", lines, num_proc=num_proc)
-    assert message.startswith("in.csv:9001: out.csv has nothing on this line")
-    assert refusal(load, lines, lines + "[[1, 2]]", num_proc=num_proc).startswith("out.csv:9001: in.csv has nothing")
+    assert message.startswith("in.csv:9001: out.csv has only 9,000 lines")
+    assert refusal(load, lines, lines + "[[1, 2]]", num_proc=num_proc).startswith("out.csv:9001: in.csv has only")
+    assert refusal(load, lines, "\n" + lines[23:], num_proc=num_proc).startswith("out.csv:1: this line is blank")
 
 
 def test_files_must_come_in_pairs():

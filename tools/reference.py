@@ -11,10 +11,9 @@ from typing import Any
 import collators
 import padloom
 from loading_scripts.core.config import FileConfig
+from loading_scripts.core.options import PipelineConfig, RecordConfig, TokenizingConfig
 from loading_scripts.fields.labels.field import LabelConfig
-from loading_scripts.fields.records import RecordConfig
 from loading_scripts.fields.text import TextConfig
-from loading_scripts.fields.tokenizing import TokenizingConfig
 from padloom import cluster, models
 from padloom.formats.entries import OWN
 from padloom.lightning import DataModule
@@ -23,6 +22,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- `make docs` writes this page from the source. -->"
 SHARED: dict[Any, str] = {
     FileConfig: "Encoding",
+    PipelineConfig: "Splits",
     TokenizingConfig: "Tokenizer",
     RecordConfig: "Records",
     TextConfig: "Text",

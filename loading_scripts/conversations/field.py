@@ -16,7 +16,6 @@ from loading_scripts.core.arrays import IGNORE, lists, runs, starts
 from loading_scripts.core.config import name_list
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
-from loading_scripts.fields.tokenizing import count_unknown
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
 from loading_scripts.tokens.encoder import Encoder
@@ -74,8 +73,8 @@ class ChatField(Field):
         if not len(owners):
             return Rows({}, owners)
         ids, lengths, is_target = self._chats.encode([row for rows in of_each for row in rows])
-        count_unknown(counts, self.encoder.tokenizer, ids)
-        count_unknown(counts, self.encoder.tokenizer, ids[is_target], "answers")
+        counts.add_tokens(self.encoder.tokenizer, ids)
+        counts.add_tokens(self.encoder.tokenizer, ids[is_target], "answers")
         limit, overflow = self.config.max_length or np.iinfo(np.int32).max, self.config.overflow
         for index in np.flatnonzero(lengths > limit).tolist() if overflow == "error" else ():
             raise FormatError(

@@ -1,1 +1,1 @@
-"""The base builder, its cache and its report. It knows no format."""
+"""What all parts of a load share: options, counts, the report, and helpers for Arrow. It knows no format."""

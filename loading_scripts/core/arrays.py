@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 T = TypeVar("T")
@@ -37,6 +38,10 @@ def joined(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
     # Never one huge row by itself: the writer of `datasets` would collect all such tables in memory.
     for batch in batched(tables, lambda table: min(table.get_total_buffer_size(), len(table) * (size - 1)), size):
         yield pa.concat_tables(batch).combine_chunks()
+
+
+def is_blank(texts: pa.StringArray) -> pa.BooleanArray:
+    return pc.or_(pc.utf8_is_space(texts), pc.equal(texts, ""))
 
 
 def starts(lengths: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The options that every format has, and the checks that options share."""
+"""The base of a format's options, and the checks that options share."""
 
 import codecs
 from collections.abc import Iterable, Sequence
@@ -58,6 +58,14 @@ class FileConfig(BuilderConfig):
 
     def options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.option_names()}
+
+    def key_options(self) -> dict[str, Any]:
+        """The options as they count in the cache key. For text files, UTF-8 is the default."""
+        return self.options() | {"encoding": None if self.encoding == "utf-8" else self.encoding}
+
+    def create_config_id(self, *args: Any, **kwargs: Any) -> str:
+        """The stock one would hash the options, which takes seconds for a tokenizer. padloom has its own cache key."""
+        return self.name
 
 
 def whole_number(name: str, value: object, minimum: int = 1, maximum: int = 2**64 - 1) -> int:

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 MOST_UNUSED = 1000
+TEXTS = "texts"
 
 
 @dataclass
@@ -33,6 +36,14 @@ class Counts:
     def note_unused(self, names: Iterable[str]) -> None:
         """Keys that differ from record to record, such as ids, would have no end."""
         self.unused.update(islice(names, max(MOST_UNUSED - len(self.unused), 0)))
+
+    def add_tokens(self, tokenizer: Any, ids: np.ndarray, kind: str = TEXTS) -> None:
+        """Each `kind` of text is judged by itself, as the others may be in another language."""
+        unknown = tokenizer.unk_token_id
+        # Byte-level tokenizers know every text, and give the name to a token that has another job.
+        if unknown is not None and unknown not in (tokenizer.bos_token_id, tokenizer.eos_token_id):
+            self.tokens[kind] += len(ids)
+            self.unknown_tokens[kind] += int(np.count_nonzero(ids == unknown))
 
     @classmethod
     def total(cls, parts: Iterable[dict[str, Any]]) -> "Counts":

@@ -6,6 +6,7 @@ from typing import Any
 
 from datasets import DatasetInfo
 
+from loading_scripts.core.private_api import with_info
 from loading_scripts.core.report import Report
 
 
@@ -16,7 +17,7 @@ class Build:
     report: Report | None = None
     tokenizer: Any = None
     """The folder that a cached build saved its tokenizer in, a stream's tokenizer itself, or `None`."""
-    builder: Any = field(default=None, compare=False)
+    pipeline: Any = field(default=None, compare=False)
     """To find a row in its file again. It stays in this process: its options may not be picklable."""
 
     @property
@@ -85,3 +86,8 @@ class TracedInfo(DatasetInfo):
     def __eq__(self, other: Any) -> bool:
         """Where infos are equal, a join of datasets takes the first for all."""
         return super().__eq__(other) is True and self.provenance.builds == other.provenance.builds
+
+
+def traced(dataset: Any, provenance: Provenance) -> Any:
+    """Give a dataset or a stream a new provenance, in place."""
+    return with_info(dataset, TracedInfo(**vars(dataset.info) | {"provenance": provenance}))

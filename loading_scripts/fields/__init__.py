@@ -1,1 +1,1 @@
-"""Turns the fields of a record into columns: texts, labels and kept columns. `RecordBuilder` puts them together."""
+"""A field turns some keys of each record into columns: texts, labels, tags, vectors and kept columns."""

@@ -24,6 +24,8 @@ class Field(ABC):
     """In a block that `encode` is given."""
     label_names: list[str] | None = None
     """The names of its labels, if their feature cannot hold them."""
+    spare_keys: Sequence[str] = ()
+    """What it reads only from a record that lacks one of its `keys`."""
 
     @abstractmethod
     def keys(self, split: str) -> Sequence[str]:
@@ -55,8 +57,9 @@ class Field(ABC):
         return records
 
     def identities(self, records: Records) -> list[str]:
-        """Records that are equal in this are held out together. Only a format's first field is asked."""
+        """Records that are equal in this are held out together. Only the main field is asked."""
         return list(map(str, records.values(self.keys(records.shard.split)[0])))
 
-    def absent_columns(self, split: str) -> list[str]:
-        return []
+    def is_unlabelled(self, split: str) -> bool:
+        """Whether its `label` column holds only nulls in a split."""
+        return False

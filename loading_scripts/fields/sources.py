@@ -12,23 +12,23 @@ import pyarrow.compute as pc
 from datasets import Value
 
 from loading_scripts.core.counts import Counts
-from loading_scripts.core.reading import FileReading
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.errors import printable
 from loading_scripts.files.readers import Records
+from loading_scripts.files.source import Source
 
 
 class SourceField(Field):
     """A record's `id`, or else its file's name and its line. For a whole file, it is just the name."""
 
-    def __init__(self, reading: FileReading) -> None:
-        self._reading = reading
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self._lines_before: dict[Shard, int] = {}
 
     @cached_property
     def names(self) -> dict[DataFile, str]:
-        return source_names(self._reading.all_files)
+        return source_names(self._source.files)
 
     def keys(self, split: str) -> list[str]:
         return ["id"]
@@ -38,7 +38,7 @@ class SourceField(Field):
         return {"source": Value("string")}
 
     def key_contents(self) -> object:
-        return [[self.names[file] for file in files] for files in self._reading.files.values()]
+        return [[self.names[shard.file] for shard in shards] for shards in self._source.shards.values()]
 
     def encode(self, records: Records, counts: Counts) -> Rows:
         if records.files:

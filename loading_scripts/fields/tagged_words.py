@@ -14,7 +14,6 @@ from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.labels.tag_set import TagSet
 from loading_scripts.fields.labels.values import LabelRules
-from loading_scripts.fields.tokenizing import count_unknown
 from loading_scripts.files.readers import Records
 from loading_scripts.tokens.checkpoints import saved_labels
 from loading_scripts.tokens.encoder import Encoder
@@ -82,7 +81,7 @@ class TaggedWords(Field):
         sentences, frame = self._words(records), self.encoder.frame
         words, sizes = sentences.flatten(), sentences.value_lengths().to_numpy()
         ids, lengths = word_tokens(self.encoder, words)
-        count_unknown(counts, self.encoder.tokenizer, ids)
+        counts.add_tokens(self.encoder.tokenizer, ids)
         room = self.config.max_length - frame.added
         if cut := int((lengths > room).sum()):
             ids, lengths = ids[runs(starts(lengths), np.minimum(lengths, room))], np.minimum(lengths, room)

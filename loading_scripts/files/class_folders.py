@@ -30,3 +30,12 @@ def classes_of(files: Sequence[DataFile], roots: Mapping[DataFile, str]) -> dict
 
 def _are_splits(names: set[str]) -> bool:
     return all(name.lower() in SPLIT_WORDS for name in names)
+
+
+def lies_in(folder: str, file: DataFile) -> bool:
+    return posixpath.dirname(file.path) == folder
+
+
+def look_like_classes(files: Sequence[DataFile]) -> bool:
+    folders = {posixpath.basename(posixpath.dirname(file.path)) for file in files if file.suffix == ".txt"}
+    return len(folders - set(SPLIT_WORDS)) > 1

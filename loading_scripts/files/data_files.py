@@ -8,9 +8,8 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import IO, Any, TextIO
 
 from fsspec import AbstractFileSystem
@@ -35,6 +34,10 @@ class DataFile:
     name: str
     """What messages and reports call it. It holds no credentials."""
     encoding: str | None = None
+    partner: "DataFile | None" = field(default=None, compare=False)
+    """A second file, whose lines complete this one's records."""
+    label: str | None = field(default=None, compare=False)
+    """The class or topic that its folder gives to its records."""
 
     @cached_property
     def compression(self) -> str:
@@ -132,7 +135,7 @@ def _on_disk(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 @dataclass(frozen=True)
 class Shard:
-    """A run of whole records from one file: the unit of work for a process."""
+    """A file, or a run of whole records from one: the unit of work for a process."""
 
     file: DataFile
     split: str = "train"
@@ -142,10 +145,8 @@ class Shard:
     """The same lines of a second file, for a format that pairs two."""
 
     def cut(self, offsets: Sequence[int]) -> list["Shard"]:
-        """Divide this shard at the given byte offsets."""
-        starts = [self.start, *offsets]
-        parts = [Shard(self.file, self.split, start, end) for start, end in pairwise(starts)]
-        return [*parts, Shard(self.file, self.split, starts[-1], self.end)]
+        """Divide a whole file at the given byte offsets."""
+        return [replace(self, start=start, end=end) for start, end in zip([0, *offsets], [*offsets, None], strict=True)]
 
     @contextmanager
     def text(self, newline: str | None = None, *, by_line: bool = True) -> Iterator[TextIO]:

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fsspec import AbstractFileSystem, available_protocols
@@ -43,8 +43,8 @@ class Finder:
     storage_options: Mapping[str, Any] = field(default_factory=dict)
     ignores: Callable[[DataFile], bool] | None = None
     """Tells the files of a folder that are to be left out although their extension fits."""
-    label_files: dict[DataFile, DataFile] | None = None
-    """If it is not `None`, it collects each `*_text.txt` of a `data_dir` with the `*_labels.txt` beside it."""
+    pairs_labels: bool = False
+    """Whether each `*_text.txt` of a `data_dir` gets the `*_labels.txt` beside it as its partner."""
     reports_clutter: bool = False
     """Whether a folder's READMEs, scripts and the like are among the files that were left out, as a glob's are."""
     left_out: list[str] = field(default_factory=list)
@@ -53,32 +53,23 @@ class Finder:
     _named: set[DataFile] = field(default_factory=set)
     """The files that the user named one by one."""
 
-    def find(self, data_files: DataFiles | None, data_dir: Pattern | None, together: int = 1) -> Splits:
+    def find(self, data_files: DataFiles | None, data_dir: Pattern | None) -> Splits:
         """The files of each split, each once. With both arguments, `data_files` is relative to `data_dir`."""
-        return self.checked(self._matching(data_files, data_dir), together)
+        return self.checked(self.matching(data_files, data_dir))
 
-    def checked(self, splits: Splits, together: int = 1) -> Splits:
+    def checked(self, splits: Splits) -> Splits:
         swept = (file for files in splits.values() for file in files if file not in self._named)
         refuse_gaps(file for file in swept if file.suffix not in self.titled)
-        return each_once(splits, together)
+        return each_once(splits)
 
-    def _matching(self, data_files: DataFiles | None, data_dir: Pattern | None) -> Splits:
+    def matching(self, data_files: DataFiles | None, data_dir: Pattern | None) -> Splits:
         if data_files is None:
             if data_dir is None:
                 raise ValueError("There is nothing to load. Pass data_files= or data_dir=.")
             return self.split_folder(data_dir)
         if not isinstance(data_files, Mapping):
             return {"train": self.expand(data_files, data_dir, one_split=False)}
-        found: dict[str, list[DataFile]] = {}
-        for key, patterns in data_files.items():
-            split = SPLIT_WORDS.get(str(key).lower(), str(key))
-            if split in found or split == "all" or not re.fullmatch(r"\w+", split):
-                raise ValueError(
-                    f"data_files cannot have the split {shown(str(key))}. Name each split once, "
-                    "as train, validation or test."
-                )
-            found[split] = self.expand(patterns, data_dir)
-        return found
+        return {split: self.expand(given, data_dir) for split, given in by_split(data_files, "data_files").items()}
 
     def expand(
         self, patterns: Pattern | Sequence[Pattern], data_dir: Pattern | None = None, one_split: bool = True
@@ -111,7 +102,7 @@ class Finder:
     def split_folder(self, data_dir: Pattern) -> dict[str, list[DataFile]]:
         """Give each file of a folder to the split that its name, or its subfolder's, says."""
         fs, root = self.folder(data_dir)
-        files = self._paired(self.below(fs, root))
+        files = _with_labels(self.below(fs, root)) if self.pairs_labels else self.below(fs, root)
         claims: dict[str, list[DataFile]] = {split: [] for split in SPLITS}
         for file in files:
             for split in self._splits_named(root, file):
@@ -154,18 +145,6 @@ class Finder:
         kept = _originals(files)
         self.left_out += sorted({file.name for file in files} - {file.name for file in kept})
         return kept
-
-    def _paired(self, files: list[DataFile]) -> list[DataFile]:
-        """The files without those that hold the labels of another."""
-        if self.label_files is None:
-            return files
-        by_path = {file.path.lower(): file for file in files}
-        for file, match in ((file, LINE_FILES.fullmatch(file.path.lower())) for file in files):
-            for word in ("labels", "label"):
-                if match and (labels := by_path.get(f"{match[1]}{word}{match[2]}")):
-                    self.label_files[file] = labels
-        labels_only = set(self.label_files.values())
-        return [file for file in files if file not in labels_only]
 
     def locate(self, url: str) -> tuple[AbstractFileSystem, str]:
         # As in `datasets`, options may stand under their protocol's name. No other protocol may see those.
@@ -226,6 +205,32 @@ class Finder:
                     f"{file.name} could be the {' or the '.join(named)} split. Choose with data_files={{...}}."
                 )
         return files
+
+
+def by_split(given: Mapping[str, Any], argument: str) -> dict[str, Any]:
+    """The same under the splits' usual names."""
+    found = {}
+    for key, value in given.items():
+        split = SPLIT_WORDS.get(str(key).lower(), str(key))
+        if split in found or split == "all" or not re.fullmatch(r"\w+", split):
+            raise ValueError(
+                f"{argument} cannot have the split {shown(str(key))}. Name each split once, "
+                "as train, validation or test."
+            )
+        found[split] = value
+    return found
+
+
+def _with_labels(files: list[DataFile]) -> list[DataFile]:
+    by_path = {file.path.lower(): file for file in files}
+
+    def labels_of(file: DataFile) -> DataFile | None:
+        match = LINE_FILES.fullmatch(file.path.lower())
+        return match and (by_path.get(match.expand(r"\1label\2")) or by_path.get(match.expand(r"\1labels\2")))
+
+    partners = {file: labels_of(file) for file in files}
+    labels = set(partners.values())
+    return [replace(file, partner=partners[file]) for file in files if file not in labels]
 
 
 def name_words(name: str) -> list[str]:

@@ -19,21 +19,20 @@ def identity(file: DataFile) -> str:
     return os.path.realpath(file.path) if isinstance(file.fs, LocalFileSystem) else file.fs.unstrip_protocol(file.path)
 
 
-def each_once(splits: Mapping[str, list[DataFile]], together: int = 1) -> dict[str, list[DataFile]]:
-    """Each split without its repeats. A format that reads files `together`, as pairs, may repeat one of a pair."""
-    owners: dict[tuple[str, ...], tuple[str, DataFile]] = {}
+def each_once(splits: Mapping[str, list[DataFile]]) -> dict[str, list[DataFile]]:
+    """Each split without its repeats. A file may come again with another partner."""
+    owners: dict[object, tuple[str, DataFile]] = {}
     kept: dict[str, list[DataFile]] = {split: [] for split in splits}
-    for split, files in splits.items():
-        for group in (files[start : start + together] for start in range(0, len(files), together)):
-            if (key := tuple(map(identity, group))) not in owners:
-                owners[key] = split, group[0]
-                kept[split] += group
-            elif (owner := owners[key])[0] != split:
-                alias = "" if owner[1].name == group[0].name else f" (as {group[0].name})"
-                raise FormatError(
-                    f"{owner[1].name} is in {owner[0]} and also{alias} in {split}. Give each file to one split: "
-                    "narrow the patterns in data_files=, or remove the link."
-                )
+    for split, file in ((split, file) for split, files in splits.items() for file in files):
+        if (key := (identity(file), file.partner and identity(file.partner))) not in owners:
+            owners[key] = split, file
+            kept[split].append(file)
+        elif (owner := owners[key])[0] != split:
+            alias = "" if owner[1].name == file.name else f" (as {file.name})"
+            raise FormatError(
+                f"{owner[1].name} is in {owner[0]} and also{alias} in {split}. Give each file to one split: "
+                "narrow the patterns in data_files=, or remove the link."
+            )
     return kept
 
 

@@ -4,25 +4,28 @@ import gc
 from collections.abc import Iterator, Mapping
 from collections.abc import Sequence as Many
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import xxhash
 from datasets import Sequence, Value
 
+from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
-from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.errors import FormatError, printable, shown
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
-from loading_scripts.files.readers import Reader, Records
+from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.records import missing_column
 from loading_scripts.pages.decoding import BadPage, decode_page
-from loading_scripts.pages.flat_rows import read_flat_rows
+from loading_scripts.pages.flat_rows import KEYS, BadRow, integers, unpad
 from loading_scripts.pages.outline import Outline, outline_of
 from loading_scripts.pages.page_rows import RowMaker
-from loading_scripts.pages.rows import to_columns
+from loading_scripts.pages.rows import Row, to_columns
 from loading_scripts.pages.warc import CONTENT_TYPE
+
+UNPADDED = "\0row"
 
 
 def row_features(max_node_len: int) -> dict[str, Any]:
@@ -42,27 +45,36 @@ def row_features(max_node_len: int) -> dict[str, Any]:
 
 
 @dataclass
-class FlatRows(Field, Reader):
-    """Reads Webformer's JSON Lines, and stores each line without its padding."""
+class FlatRowField(Field):
+    """Stores each of Webformer's rows without its padding."""
 
     config: Any
 
-    def read(self, shard: Shard, keys: Many[str]) -> Iterator[Records]:
-        for rows in read_flat_rows(shard, self.config.max_seq_len, self.config.max_node_len, self.config.pad_token_id):
-            yield Records(shard, list(rows), {"row": list(rows.values())}, [])
-
-    def cuts(self, file: DataFile, step: int) -> list[int]:
-        return file.line_starts(step)
-
-    def keys(self, split: str) -> list[str]:
-        return ["row"]
+    def keys(self, split: str) -> Many[str]:
+        return KEYS
 
     @property
     def features(self) -> Mapping[str, Any]:
         return row_features(self.config.max_node_len)
 
+    def prepared(self, records: Records) -> Records:
+        config, rows = self.config, list[Row]()
+        try:
+            for values in zip(*map(records.values, KEYS), strict=True):
+                flat = {key: integers(key, own, records.names) for key, own in zip(KEYS, values, strict=True)}
+                rows.append(unpad(flat, config.max_seq_len, config.max_node_len, config.pad_token_id))
+        except BadRow as problem:
+            raise FormatError(f"{records.place(len(rows))}: {problem}") from None
+        return replace(records, columns={**records.columns, UNPADDED: rows})
+
+    def identities(self, records: Records) -> list[str]:
+        """The leaves' tokens, with those that a stored mask hides."""
+        rows = records.values(UNPADDED)
+        tokens = (np.where(row.token_labels == IGNORE, row.token_input_ids, row.token_labels) for row in rows)
+        return [xxhash.xxh3_64_hexdigest(own.tobytes()) for own in tokens]
+
     def encode(self, records: Records, counts: Counts) -> Rows:
-        return Rows(to_columns(records.values("row"), self.config.max_node_len))
+        return Rows(to_columns(records.values(UNPADDED), self.config.max_node_len))
 
 
 @dataclass

@@ -1,15 +1,19 @@
 """Reads and checks Webformer's JSON Lines: a page a line, as eleven flat, padded lists of integers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import simdjson
 
 from loading_scripts.core.arrays import IGNORE
 from loading_scripts.files.data_files import Place, Shard
-from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.limits import LARGEST_ID
-from loading_scripts.files.readers.json_values import parse_object
+from loading_scripts.files.readers import Records
+from loading_scripts.files.readers.json_values import parse_object, parse_value
+from loading_scripts.files.readers.lines import ByLine
+from loading_scripts.files.readers.nested import from_dicts
 from loading_scripts.pages.rows import FIRST_SLOT, Row
 
 KEYS = (
@@ -31,64 +35,57 @@ Lists = dict[str, np.ndarray]
 
 
 class BadRow(Exception):
-    """What is wrong with a row, and what to do. The reader adds where it is."""
+    """What is wrong with a row, and what to do. The field adds where it is."""
 
 
-def read_flat_rows(shard: Shard, max_seq_len: int, max_node_len: int, pad_token_id: int) -> Iterator[dict[int, Row]]:
-    """Blocks of rows, by their lines."""
-    parser = simdjson.Parser()
-    for first, lines in shard.lines():
-        rows = {}
-        for number, line in enumerate(lines, first):
-            if line.isspace():
-                continue
-            try:
-                flat = _parse(parser, line) or _parse_slowly(line, Place(shard, number))
-                rows[number] = unpad(flat, max_seq_len, max_node_len, pad_token_id)
-            except BadRow as problem:
-                raise FormatError(f"{Place(shard, number)}: {problem}") from None
-        if rows:
-            yield rows
+class FlatRowReader(ByLine):
+    def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
+        parser = simdjson.Parser()
+        for first, lines in shard.lines():
+            numbered = ((number, line) for number, line in enumerate(lines, first) if not line.isspace())
+            if rows := {n: _parse(parser, line) or _parse_slowly(line, Place(shard, n)) for n, line in numbered}:
+                yield from_dicts(shard, list(rows), list(rows.values()), keys, "line")
 
 
-def _parse(parser: simdjson.Parser, line: str) -> Lists | None:
-    """The eleven lists, with no Python object per number, or `None` if the line is in any way unusual."""
+def _parse(parser: simdjson.Parser, line: str) -> dict[str, Any] | None:
+    """A record whose eleven lists have no Python object per number, or `None` if the line is in any way unusual."""
     try:
-        record = parser.parse(line)
+        record: Any = parser.parse(line)
         if not isinstance(record, simdjson.Object) or len(set(record)) != len(record):
             return None
-        flat = {}
+        flat: dict[str, Any] = {}
         for key in KEYS:
-            array = record[key]
-            if not isinstance(array, simdjson.Array):
+            if not isinstance(array := record[key], simdjson.Array):
                 return None
             flat[key] = np.frombuffer(array.as_buffer(of_type="i"), np.int64)
             if len(flat[key]) != len(array):  # `as_buffer` flattens nested lists.
                 return None
+        others: Any = {key: record[key] for key in record if key not in flat}
+        return flat | {k: parse_value(v.mini.decode()) if hasattr(v, "mini") else v for k, v in others.items()}
     except (ValueError, TypeError, KeyError, RuntimeError):
         return None
-    return flat
 
 
-def _parse_slowly(line: str, place: Place) -> Lists:
-    """Look at every value, to say exactly which one is wrong."""
+def _parse_slowly(line: str, place: Place) -> dict[str, Any]:
     if line.lstrip().startswith("["):
-        raise BadRow("this is a JSON array. Write the rows as JSON Lines: one whole object a line.")
-    record = {"html": line} if line.lstrip().startswith("<") else parse_object(line, place)
-    if "html" in record and KEYS[0] not in record:
+        raise FormatError(f"{place}: this is a JSON array. Write the rows as JSON Lines: one whole object a line.")
+    return {"html": line} if line.lstrip().startswith("<") else parse_object(line, place)
+
+
+def integers(key: str, values: Any, names: Sequence[str]) -> np.ndarray:
+    """One of a row's lists. Unless the reader has made it an array, each value is looked at. `names` are its keys."""
+    if isinstance(values, np.ndarray):
+        return values
+    if values is None and "html" in names and key == KEYS[0]:
         raise BadRow('this is a raw page, not a row. Load it with load_dataset("hbert", "html", ...).')
-    for key in KEYS:
-        if key not in record:
-            raise BadRow(
-                f"the key {key!r} is missing; the row has {listed(record) or 'no keys'}. "
-                "Every row needs the eleven lists that docs/hbert.md names."
-            )
-        if not isinstance(record[key], list):
-            raise BadRow(f"{key} is {shown(record[key])}, not a list of integers. {REWRITE}")
-        for index, value in enumerate(record[key]):
-            if type(value) is not int or abs(value) > LARGEST_ID:
-                raise BadRow(f"{key}[{index}] is {shown(value)}, not a 32-bit integer. {REWRITE}")
-    return {key: np.array(record[key], np.int64) for key in KEYS}
+    if values is None:
+        raise BadRow(f"the key {key!r} is missing or null. Every row needs the eleven lists that docs/hbert.md names.")
+    if not isinstance(values, list):
+        raise BadRow(f"{key} is {shown(values)}, not a list of integers. {REWRITE}")
+    for index, value in enumerate(values):
+        if type(value) is not int or abs(value) > LARGEST_ID:
+            raise BadRow(f"{key}[{index}] is {shown(value)}, not a 32-bit integer. {REWRITE}")
+    return np.array(values, np.int64)
 
 
 def unpad(flat: Lists, max_seq_len: int, max_node_len: int, pad_token_id: int) -> Row:

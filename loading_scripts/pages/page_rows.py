@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from loading_scripts.core.arrays import IGNORE, runs, starts
 from loading_scripts.core.counts import Counts
-from loading_scripts.fields.tokenizing import count_unknown
 from loading_scripts.pages.layering import Item, Layering
 from loading_scripts.pages.leaf_text import LeafText
 from loading_scripts.pages.outline import TEXT, Outline
@@ -34,7 +33,7 @@ class RowMaker:
     def columns(self, pages: Sequence[Outline], counts: Counts) -> tuple[dict[str, pa.Array], np.ndarray]:
         """The rows of pages, and how many each has."""
         ids, lengths = self.encoder.bare_parts([piece for page in pages for piece in STRETCH.findall(page.text)])
-        count_unknown(counts, self.encoder.tokenizer, ids)
+        counts.add_tokens(self.encoder.tokenizer, ids)
         by_page = list(self._rows(pages, ids, lengths))
         counts.losses["left out for having no visible text"] += by_page.count(None)
         sizes = np.array([len(page.seq_num) // self.max_layers if page else 0 for page in by_page], np.int64)

@@ -17,7 +17,7 @@ from loading_scripts.files.compression import READ_SIZE, decompressed
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard, Window
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.limits import LARGEST_HEADER, LARGEST_RECORD
-from loading_scripts.files.readers.records import Reader, Records, Signs
+from loading_scripts.files.readers.records import Reader, Records
 from loading_scripts.pages.decoding import BadPage
 
 CONTENT_TYPE = "\0content type"
@@ -43,16 +43,15 @@ class WarcReader(Reader):
                     pages, others, size = [], Counter(), 0
         yield _block(shard, pages, others)
 
-    def can_cut(self, file: DataFile) -> bool:
-        return file.compression == ".gz" and file.seekable
-
-    def cuts(self, file: DataFile, step: int) -> list[int]:
+    def divide(self, shard: Shard, step: int) -> list[Shard]:
         """A crawler compresses each record by itself, so a reader can start at any gzip member."""
+        if shard.file.compression != ".gz" or not shard.file.seekable:
+            return [shard]
         starts = [0]
-        with file.raw() as raw, suppress(zlib.error):  # The reader says where the damage is.
+        with shard.file.raw() as raw, suppress(zlib.error):  # The reader says where the damage is.
             for start in _record_starts(raw):
                 starts += [start] if start >= starts[-1] + step else []
-        return starts[1:]
+        return shard.cut(starts[1:])
 
 
 def _record_starts(raw: IO[bytes]) -> Iterator[int]:
@@ -161,4 +160,4 @@ def _unpacked(data: bytes, codec: str, is_cut: bool) -> bytes:
 
 def _block(shard: Shard, pages: list[tuple[str, bytes | BadPage, str]], others: Counter[str]) -> Records:
     columns = {name: [page[at] for page in pages] for at, name in enumerate(("id", "html", CONTENT_TYPE))}
-    return Records(shard, range(1, len(pages) + 1), columns, ["id", "html"], "page", signs=Signs(left_out=others))
+    return Records(shard, range(1, len(pages) + 1), columns, ["id", "html"], "page", left_out=others)

@@ -32,7 +32,6 @@ from loading_scripts.tokens.private_api import (
 from loading_scripts.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer
 from loading_scripts.tokens.words import Words
 
-AUTO = "auto"
 STRETCH = re.compile(r".{1,2000}[^ ]{0,2000}")
 """A long line is tokenized in stretches that end with a word, as the tokenizer needs 100 bytes for each character."""
 
@@ -216,10 +215,3 @@ class Encoder:
                 piece, hidden = (json.dumps(mark + token.content, ensure_ascii=False) for mark in ("", "\0\uffff"))
                 model = model.replace(f"[{piece},", f"[{hidden},")
         return Backend.from_str(f'{{"model":{model}}}').model
-
-
-def row_limit(max_length: int | str | None, encoder: Encoder | None, most: int = 512) -> Any:
-    """A format's `max_length`, with its default settled."""
-    if max_length != AUTO:
-        return max_length
-    return int(min(encoder.tokenizer.model_max_length, most)) if encoder else most

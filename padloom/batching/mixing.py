@@ -9,9 +9,8 @@ from datasets import Dataset, concatenate_datasets
 from datasets.fingerprint import Hasher
 
 from collators import CausalCollator
-from loading_scripts.core.builder import traced
 from loading_scripts.core.config import check_choice, whole_number
-from loading_scripts.core.provenance import Build, Provenance
+from loading_scripts.core.provenance import Build, Provenance, traced
 from loading_scripts.core.report import Report
 from loading_scripts.files.errors import listed, shown
 from padloom import private_api

@@ -11,9 +11,8 @@ from datasets import Dataset, Features, Sequence, Value
 from datasets.fingerprint import Hasher
 
 from loading_scripts.core.arrays import flat, lists, runs, starts
-from loading_scripts.core.builder import traced
 from loading_scripts.core.config import whole_number
-from loading_scripts.core.provenance import Provenance
+from loading_scripts.core.provenance import Provenance, traced
 from padloom import private_api
 from padloom.batching.bins import best_fit
 from padloom.fetch.dataset import with_fast_fetch

@@ -15,7 +15,8 @@ CacheDir = Annotated[str | None, typer.Option(help="By default, the cache folder
 @app.callback(invoke_without_command=True)
 def cache(context: typer.Context, cache_dir: CacheDir = None) -> None:
     """List the cached builds with their last use, size, format and files."""
-    from padloom.caches import builds_in, cache_root
+    from loading_scripts.pipeline.cache_folder import cache_root
+    from padloom.caches import builds_in
 
     context.obj = cache_dir
     if context.invoked_subcommand is None:
@@ -32,7 +33,8 @@ def prune(
     cache_dir: CacheDir = None,
 ) -> None:
     """Remove old builds, with the results of `map` on them, and stray locks. A build that is in use stays."""
-    from padloom.caches import builds_in, cache_root, remove_strays, strays_in
+    from loading_scripts.pipeline.cache_folder import cache_root
+    from padloom.caches import builds_in, remove_strays, strays_in
 
     root, old = cache_root(cache_dir or context.obj), []
     for build in builds_in(root):

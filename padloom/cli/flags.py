@@ -135,7 +135,7 @@ def _files(
     if None in by_split and len(by_split) > 1:
         raise typer.BadParameter("name the split of every file, or of none.", param_hint="--data-files")
     try:  # The shell has made a list of any glob.
-        titled = format.part("builder").TITLED if format else ()
+        titled = format.part("builder").SOURCE.TITLED if format else ()
         refuse_mixed_splits({path: "/".join(path.split("/")[-2:]) for path in by_split.get(None, ())}, titled)
     except ValueError:
         message = "these files look like different splits. Name the split of each, as in train=FILE."

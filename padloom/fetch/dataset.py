@@ -6,15 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from datasets import Dataset, DatasetDict
 
+from loading_scripts.core.unlabelled import as_stored
 from padloom import private_api
 from padloom.fetch.columns import ArrowColumns, TableReader
-from padloom.fetch.edits import watching_ids
 from padloom.fetch.lazy_rows import LazyRows
 from padloom.fetch.null_classes import TENSOR_FORMATS, class_columns, whole_classes, with_whole_classes
-from padloom.fetch.subclassing import private_by_default, surviving
+from padloom.fetch.subclassing import converted, surviving
 
 PLAIN_FORMATS = (None, *TENSOR_FORMATS)
 """The formats that change a value's container and not the value."""
@@ -25,17 +24,10 @@ def with_fast_fetch(dataset: Any) -> Any:
 
     `padloom.load_dataset` does this for you. Call it after `load_from_disk`.
     """
-    if type(dataset) is DatasetDict:
-        return FastDatasetDict({name: with_fast_fetch(split) for name, split in dataset.items()})
-    if type(dataset) is Dataset:
-        dataset = copy.copy(dataset)
-        dataset.__class__ = FastDataset
-    return dataset
+    return converted(dataset, {Dataset: FastDataset, DatasetDict: FastDatasetDict})
 
 
-@private_by_default
-@watching_ids
-@surviving(with_fast_fetch, "select", "map", "flatten_indices", "train_test_split", "add_column", "add_item", "repeat")
+@surviving(with_fast_fetch)
 class FastDataset(Dataset):
     """A `Dataset` whose batches reach our collators as Arrow buffers. All else is inherited."""
 
@@ -77,23 +69,13 @@ def _state(dataset: Dataset) -> tuple[Any, ...]:
     return private_api.tables_behind(dataset), private_api.formatting(dataset)
 
 
-@private_by_default
-@surviving(
-    with_fast_fetch,
-    *("map", "filter", "shuffle", "sort", "flatten", "flatten_indices", "cast", "cast_column"),
-    *("remove_columns", "select_columns", "rename_column", "rename_columns", "class_encode_column"),
-    "align_labels_with_mapping",
-)
+@surviving(with_fast_fetch)
 class FastDatasetDict(DatasetDict):
     """A `DatasetDict` that can be published although a split has no labels."""
 
     def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
         """The stock call. The Hub needs the same columns in all splits, so unlabelled ones get a null `label`."""
-        splits = DatasetDict(self)
-        labelled = next((split for split in self.values() if "label" in split.features), None)
-        for name, split in self.items():
-            if labelled is not None and labelled.features.keys() - split.features.keys() == {"label"}:
-                feature = labelled.features["label"]
-                split = split.add_column("label", pa.nulls(len(split), labelled.data["label"].type), feature=feature)
-                splits[name] = split.select_columns(list(dict.fromkeys([*labelled.features, *split.features])))
-        return splits.push_to_hub(*args, **kwargs)
+        features = max((split.features for split in self.values()), key=len, default=None)
+        return DatasetDict({name: as_stored(split, features) for name, split in self.items()}).push_to_hub(
+            *args, **kwargs
+        )

@@ -1,7 +1,6 @@
 """Notices a step that tokenizes the rows anew, after which the dataset's tokenizer is no longer known."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -9,30 +8,14 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from loading_scripts.core.builder import traced
-from loading_scripts.core.provenance import Provenance
+from loading_scripts.core.provenance import Provenance, traced
 
 ROWS_AFTER, ROWS_BEFORE = 16, 1000
 """A batched `map` may make its first rows from any of its first batch."""
 UNRELATED = -1
 
 
-def watching_ids(cls: Any) -> Any:
-    """Have the methods that can replace a column of ids note that in their result's provenance."""
-
-    def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(method)
-        def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-            return _noted(self, method(self, *args, **kwargs))
-
-        return wrapper
-
-    for name in ("map", "add_column", "rename_column", "rename_columns"):
-        setattr(cls, name, wrap(getattr(cls, name)))
-    return cls
-
-
-def _noted(before: Any, after: Any) -> Any:
+def noted(before: Any, after: Any) -> Any:
     provenance = Provenance.of(before)
     if after is before or all(build.tokenizer is None for build in provenance.builds):
         return after

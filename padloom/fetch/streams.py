@@ -1,6 +1,5 @@
 """A stream that Accelerate, and so `Trainer`, divides, gathers and resumes without losing or repeating rows."""
 
-import copy
 import os
 from collections.abc import Iterator
 from itertools import count, islice
@@ -10,10 +9,9 @@ import xxhash
 from datasets import IterableDataset, IterableDatasetDict
 
 from padloom import private_api
-from padloom.fetch.edits import watching_ids
 from padloom.fetch.null_classes import TENSOR_FORMATS, class_columns, with_whole_classes
 from padloom.fetch.private_api import ByTables
-from padloom.fetch.subclassing import private_by_default, surviving
+from padloom.fetch.subclassing import converted, surviving
 
 
 class Progress(NamedTuple):
@@ -25,31 +23,15 @@ class Progress(NamedTuple):
 
 def as_stream(dataset: Any) -> Any:
     """A stream, or a dict of them, as our subclass. Anything else is returned as it is."""
-    if type(dataset) is IterableDatasetDict:
-        return StreamDict({name: as_stream(split) for name, split in dataset.items()})
-    if type(dataset) is IterableDataset:
-        dataset = copy.copy(dataset)
-        dataset.__class__ = Stream
-    return dataset
+    return converted(dataset, {IterableDataset: Stream, IterableDatasetDict: StreamDict})
 
 
-@private_by_default
-@surviving(
-    as_stream,
-    *("map", "filter", "shuffle", "with_format", "cast", "cast_column"),
-    *("remove_columns", "select_columns", "rename_column", "rename_columns"),
-)
+@surviving(as_stream)
 class StreamDict(IterableDatasetDict):
     """Streams by split."""
 
 
-@private_by_default
-@watching_ids
-@surviving(
-    as_stream,
-    *("map", "filter", "shuffle", "skip", "take", "repeat", "batch", "reshard", "decode", "with_format"),
-    *("add_column", "remove_columns", "select_columns", "rename_column", "rename_columns", "cast", "cast_column"),
-)
+@surviving(as_stream)
 class Stream(ByTables, IterableDataset):
     _passes_before = 0
     """The passes that a resumed run had finished. Trainer counts a stream's from 0 again."""

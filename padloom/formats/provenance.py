@@ -55,9 +55,9 @@ def _tokenizer(build: Build) -> Tokenizer:
         return copy.deepcopy(build.tokenizer)
     if (build.tokenizer / "tokenizer_config.json").exists():
         return load_exactly(build.tokenizer)
-    if build.builder is None:
+    if build.pipeline is None:
         raise FileNotFoundError(f"This dataset's cache, {build.tokenizer.parent}, has been deleted. Load it again.")
-    return copy.deepcopy(build.builder.tokenizer)
+    return copy.deepcopy(build.pipeline.encoder.tokenizer)
 
 
 def format_of(dataset: Any) -> Format:

@@ -11,7 +11,7 @@ import xxhash
 from datasets import Dataset
 
 from loading_scripts.core.arrays import IGNORE, flat, lists, runs, starts
-from loading_scripts.fields.hold_outs import group_key
+from loading_scripts.pipeline.hold_outs import folded_text
 from loading_scripts.tokens.tokenizers import Tokenizer
 from padloom.fetch.tables import is_flat
 from padloom.formats.format import Format
@@ -83,11 +83,11 @@ def keys_for(splits: Mapping[str, Dataset], format: Format, tokenizer: Tokenizer
     if not shared:
         raise ValueError("The splits have no column in common. Inspect one at a time.")
     if texts := [name for name in format.text if name in shared]:
-        return Keys(texts), Keys(texts[:1] if format.name else texts, group_key)
+        return Keys(texts), Keys(texts[:1] if format.name else texts, folded_text)
     exact = Keys([length.column] if (length := format.length(shared)) else shared)
     if tokenizer is None or exact.columns != ["input_ids"] or not is_flat(first, "input_ids"):
         return exact, exact
     if format.group is None:
-        return exact, SpelledKeys(exact.columns, group_key, tokenizer)
+        return exact, SpelledKeys(exact.columns, folded_text, tokenizer)
     columns = [name for name in ("input_ids", "labels") if name in shared]
     return exact, SpelledKeys(columns, format.part("group")(tokenizer), tokenizer)

@@ -1,5 +1,6 @@
 """Finds texts that stand twice in a split or in two splits, and where they stand in the files."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from itertools import islice
 import numpy as np
 from datasets import Dataset
 
-from loading_scripts.core.origins import origin
+from loading_scripts.core.counts import Counts
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.files.errors import FormatError
 from loading_scripts.tokens.tokenizers import Tokenizer
@@ -105,15 +106,17 @@ def _places(
         return {key: [f"{parts[n][format.source]}, part {parts[n]['part']}" for n in at] for key, at in rows.items()}
 
     (build, *other_builds) = Provenance.of(split).builds
-    builder = None if other_builds else build.builder
+    pipeline = None if other_builds else build.pipeline
     places: dict[int, list[str]] = {key: [] for key in rows}
-    if rows and builder is not None and name in builder.files and set(keys_of.columns) <= set(builder.info.features):
+    if rows and pipeline is not None and name in pipeline.splits and set(keys_of.columns) <= set(pipeline.features):
         with suppress(OSError, FormatError):  # The files have changed since.
-            for shard, table in builder.read_again(name):
+            if pipeline.notes is None:
+                pipeline.survey()
+            for _, table, records in pipeline.located(pipeline.splits[name], defaultdict(Counts), name):
                 found_keys = keys_of(table)
                 for index in np.flatnonzero(np.isin(found_keys, np.array(list(rows), np.uint64))).tolist():
                     if len(places[key := int(found_keys[index])]) < len(rows[key]):
-                        places[key].append(origin(table, index, shard))
+                        places[key].append(str(records.place(index)))
                 if all(len(places[key]) == len(rows[key]) for key in rows):
                     break
     return {key: places[key] if len(places[key]) == len(at) else [f"row {n}" for n in at] for key, at in rows.items()}

@@ -1,6 +1,5 @@
 """The result of `predictions`, whose CSV file is safe in a spreadsheet and loses nothing."""
 
-import copy
 import csv
 import io
 import json
@@ -13,23 +12,13 @@ import pandas as pd
 import pyarrow as pa
 from datasets import Dataset, DatasetDict
 
-from padloom.fetch.subclassing import private_by_default, surviving
+from padloom.fetch.subclassing import converted, surviving
 
 FORMULA = re.compile(r"(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)[-=+@\t\r]")
 """A number with a sign is none."""
 
 
-def as_predictions(rows: Any) -> Any:
-    if type(rows) is DatasetDict:
-        return DatasetDict({name: as_predictions(split) for name, split in rows.items()})
-    if type(rows) is Dataset:
-        rows = copy.copy(rows)
-        rows.__class__ = Predictions
-    return rows
-
-
-@private_by_default
-@surviving(as_predictions, "select", "map", "flatten_indices", "train_test_split", "add_column", "add_item", "repeat")
+@surviving(lambda rows: converted(rows, {Dataset: Predictions, DatasetDict: DatasetDict}))
 class Predictions(Dataset):
     """A `Dataset` whose CSV is fit for a spreadsheet."""
 

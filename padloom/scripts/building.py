@@ -9,11 +9,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import datasets
 from datasets import DatasetBuilder
 from datasets.data_files import DataFilesDict, sanitize_patterns
 
-from loading_scripts.core.builder import FileBuilder
+from loading_scripts.pipeline.builder import FileBuilder
+from loading_scripts.pipeline.cache_folder import cache_root
 from padloom.scripts.caching import WatchedBuilder
 from padloom.scripts.importing import copy_script, explaining_imports
 from padloom.scripts.old_ways import restore_old_ways
@@ -29,7 +29,7 @@ class Script:
         self.path = Path(path).expanduser().absolute()
         if not self.path.is_file():
             raise FileNotFoundError(f"There is no loading script at {path}. Only local scripts are run.")
-        self.cache_root = Path(cache_dir or datasets.config.HF_DATASETS_CACHE).expanduser().absolute()
+        self.cache_root = cache_root(cache_dir)
         self.module_name, self.digest = copy_script(self.path, self.cache_root / "padloom-scripts")
         module = self._imported()
         builders: list[Any] = [

@@ -12,7 +12,7 @@ from datasets import DatasetBuilder, DownloadConfig, DownloadMode
 from filelock import FileLock
 
 from loading_scripts.core.seals import sealed, unsealed
-from loading_scripts.files.digests import local_signature
+from loading_scripts.files.digests import local_version
 from padloom.scripts.watching import signatures, watching
 
 SOURCES = "padloom-sources.json"
@@ -74,7 +74,7 @@ class WatchedBuilder:
         (cache / SOURCES).write_bytes(sealed({"sources": given + fetched, "opened": sorted(opened), "signatures": now}))
 
     def _signatures(self, sources: Iterable[str | None]) -> dict[str, str]:
-        return {path: local_signature(path) for source in filter(None, sources) for path in self._below(source)}
+        return {path: local_version(path) for source in filter(None, sources) for path in self._below(source)}
 
     def _below(self, source: str) -> Iterator[str]:
         if os.path.isfile(source):

@@ -11,7 +11,7 @@ from typing import Any
 
 from huggingface_hub.constants import HF_HOME
 
-from loading_scripts.files.digests import local_signature
+from loading_scripts.files.digests import local_version
 
 NOT_DATA = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), HF_HOME, "/proc/", "/sys/", "/dev/", "/etc/")
 
@@ -39,7 +39,7 @@ def signatures(paths: Iterable[str]) -> dict[str, str]:
     found = {}
     for path in paths:
         with suppress(OSError, ValueError):
-            found[path] = repr(sorted(os.listdir(path))) if os.path.isdir(path) else local_signature(path)
+            found[path] = repr(sorted(os.listdir(path))) if os.path.isdir(path) else local_version(path)
     return found
 
 

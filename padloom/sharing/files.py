@@ -17,6 +17,7 @@ from datasets.utils import tqdm
 
 from loading_scripts.core.arrays import joined
 from loading_scripts.core.provenance import Provenance
+from loading_scripts.core.unlabelled import as_stored
 from loading_scripts.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer, save_exactly
 from padloom.fetch.tables import lengths_of, tables_of
 from padloom.formats.format import Format
@@ -105,8 +106,7 @@ def _as_sequence(feature: dict[str, Any]) -> Any:
 def write_rows(tables: Iterable[pa.Table], features: Features, format: Format, writer: pq.ParquetWriter) -> Figures:
     figures, schema, length = Figures(), features.arrow_schema, format.length(features)
     for table in joined(tables, ROW_GROUP_BYTES):
-        if "label" in features and "label" not in table.column_names:
-            table = table.append_column("label", pa.nulls(len(table), schema.field("label").type))
+        table = as_stored(table, features)
         # A column of images or audio may hold only the paths of local files.
         writer.write_table(embed_table_storage(table_cast(table.select(schema.names), schema)))
         lengths = lengths_of(table[length.column]) if length else np.zeros(1)

@@ -102,10 +102,9 @@ class Manifest:
         names = [name for name in self.files if re.fullmatch(rf"(.*/)?{re.escape(split)}-\d+\.parquet", name)]
         return sorted(names, key=posixpath.basename)
 
-    def absent_columns(self, split: str) -> list[str]:
-        """Splits must share their columns, so one without labels was stored with a `label` of nulls."""
-        has_label = self.report and any(feature["name"] == "label" for feature in self.features)
-        return ["label"] if has_label and split in self.splits and not self.splits[split].labelled else []
+    @property
+    def unlabelled_splits(self) -> list[str]:
+        return [name for name, split in self.splits.items() if self.report and not split.labelled]
 
     def load_features(self) -> Features:
         return private_api.features_from_yaml(self.features)

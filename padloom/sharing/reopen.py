@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
@@ -21,6 +20,7 @@ from loading_scripts.core.provenance import Build, Provenance
 from loading_scripts.files.atomic import replacing
 from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.errors import FormatError, listed
+from loading_scripts.pipeline.cache_folder import cache_root
 from padloom.sharing.blocks import Checked, block_digests, damaged
 from padloom.sharing.card import CARD, card_of_export
 from padloom.sharing.folder import Folder
@@ -118,5 +118,4 @@ def find_export(
     versions = found.versions
     if (config := config or found.default or (None if len(versions) > 1 else next(iter(versions)))) not in versions:
         raise ValueError(f"Name one of the configs of {place.file('').name}: {listed(versions, 100)}.")
-    cache = Path(options.get("cache_dir") or datasets.config.HF_DATASETS_CACHE).expanduser().absolute()
-    return Stored(place, versions[config], cache, None if streaming else download)
+    return Stored(place, versions[config], cache_root(options.get("cache_dir")), None if streaming else download)

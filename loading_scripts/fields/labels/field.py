@@ -94,7 +94,7 @@ class LabelField(Field):
     def survey(self, records: Records) -> None:
         keys = self.keys(records.shard.split)
         if not self._lists and self._option == "label_key" and not keys[1:] and has_lists(records, keys[0]):
-            self._lists = LabelLists(self._scans[0])
+            self._lists = LabelLists(self._scans[0], {1} if self._scans[0].ends else set())
         for scan, key in zip(self._scans, keys, strict=True):
             (self._lists or scan).add(records, key)
         if records.shard.split == "train":
@@ -106,7 +106,7 @@ class LabelField(Field):
             for key in unseen:
                 raise missing_column(file.name, key, self._option, names)
         self._maps = [(self._lists or scan).decide() for scan in self._scans]
-        if self._lists and not self._lists.may_be_single:
+        if self._lists:
             self.label_names = list(
                 map(str, self._maps[0].classes or self.rules.names or range(self._lists.width or 0))
             )
@@ -122,8 +122,8 @@ class LabelField(Field):
             return {}
         return {"label": ListOf(Value("float32")) if self.label_names else self._maps[0].feature}
 
-    def absent_columns(self, split: str) -> list[str]:
-        return ["label"] if all(split in mapping.unlabelled_splits for mapping in self._maps) else []
+    def is_unlabelled(self, split: str) -> bool:
+        return all(split in mapping.unlabelled_splits for mapping in self._maps)
 
     def encode(self, records: Records, counts: Counts) -> Rows:
         keys, first = self.keys(records.shard.split), self._maps[0]
@@ -143,7 +143,7 @@ class LabelField(Field):
         return Rows({"label": labels.drop_null()}, np.flatnonzero(labels.is_valid()))
 
     def _refuse_swallowed(self, records: Records, keys: Sequence[str]) -> None:
-        for line, columns in records.signs.swallowed.items():
+        for line, columns in records.unquoted.items():
             pairs = zip(self._maps, keys, strict=True)
             if all(key in columns and mapping.knows_all(columns[key], records.decimal_comma) for mapping, key in pairs):
                 raise FormatError(

@@ -65,13 +65,13 @@ class FileEnds:
         def cell(index: int) -> Cell:
             return Cell(labels.written[labels.codes[index]], labels.meanings[labels.codes[index]], records.place(index))
 
-        if records.signs.may_be_header:
+        if records.lacks_header:
             self.header = cell(0)
         numbers = np.array([label if type(label) in (int, float) else np.nan for label in labels.meanings], float)
         values = np.concatenate([[cell.number for cell in self.last], numbers[labels.codes]])
         self.above = self.above.with_more(values[:-LAST_ROWS])
         self.last = [*self.last, *map(cell, range(len(records))[-LAST_ROWS:])][-LAST_ROWS:]
-        self.last_values, self.ends_open = records.signs.last_values, records.signs.ends_in == key
+        self.last_values, self.ends_open = records.last_row, records.open_column == key
 
     def refuse_totals(self) -> None:
         """A label that is the sum or mean of those above, if its row says so or the number stands out among them."""

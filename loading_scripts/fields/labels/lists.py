@@ -32,22 +32,17 @@ class LabelLists:
 
     scan: LabelScan
     lengths: set[int] = field(default_factory=set)
-    may_be_single: bool = False
     width: int | None = None
     """That of lists which are vectors already."""
     may_be_vectors: bool = False
     """`0,1` in a cell names two classes, but brackets or a repeated number say that it is a list of places."""
 
     def add(self, records: Records, key: str) -> None:
-        self.may_be_single = records.signs.lists_if_any_has_two
         if (items := self._items(records, key, self.lengths)).records:
             self.scan.add(items.records, key)
 
     def decide(self) -> LabelMap:
         scan, rules = self.scan, self.scan.rules
-        self.may_be_single = self.may_be_single and self.lengths <= {1}
-        if self.may_be_single:
-            return scan.decide()
         labels = {class_key(label): place for seen in scan.splits.values() for label, place in seen.labels.items()}
         floats = rules.kind == "float" or float in set(map(type, labels))
         width = max(self.lengths, default=0)
@@ -73,8 +68,6 @@ class LabelLists:
     def encode(self, records: Records, key: str, mapping: LabelMap) -> pa.Array:
         items, owners = self._items(records, key, set())
         values = mapping.encode(items, key).to_numpy(zero_copy_only=False) if items else np.zeros(0)
-        if self.may_be_single:
-            return pa.array(values, pa.int64(), from_pandas=True)
         nulls = np.full(len(records), records.shard.split in mapping.unlabelled_splits)
         nulls[owners[np.isnan(values)]] = True
         present, width = ~nulls[owners], self.width or len(mapping.classes or ())

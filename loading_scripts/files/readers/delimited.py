@@ -15,7 +15,7 @@ from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import TOO_LARGE
 from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
-from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, matches, twice
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, matches, places_of
 from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_table
 from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE, named_width
 
@@ -28,14 +28,10 @@ class DelimitedReader(Reader):
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         dialect, names = self.dialect, list(self.dialect.names)
-        found = {key: places for key in keys if (places := matches(key, names))}
-        for key, places in found.items():
-            if len(places) > 1:
-                raise twice(Place(Shard(shard.file), dialect.preamble), key)
-        wanted = {key: places[0] for key, places in found.items()}
+        wanted = places_of(keys, names, Place(Shard(shard.file), dialect.preamble))
         named = named_width(names, wanted.values())
         spare = range(named, len(names)) if self.options.extra_cells != "ignore" else ()
-        may_be_header = not dialect.has_header and not shard.start
+        lacks_header = not dialect.has_header and not shard.start
         with line_blocks(shard, len(wanted)) as blocks:
             line = 1 if shard.start else 1 + sum(1 for _ in islice(blocks.lines(), dialect.preamble))
             for data in blocks:
@@ -43,15 +39,15 @@ class DelimitedReader(Reader):
                     columns = {key: table[str(at)].chunk(0) for key, at in wanted.items()}
                     records = Records(shard, range(line, line + len(table)), columns, names)
                     last = data[data.rfind(b"\n", 0, -1) + 1 :]
-                    records.signs.last_values = dialect.cells(last.decode()) if len(last) < BLOCK_SIZE else ()
+                    records.last_row = dialect.cells(last.decode()) if len(last) < BLOCK_SIZE else ()
                     line += len(table)
                 else:
                     records, line = self._parse(data.decode(), blocks.lines(), Place(shard, line), wanted, named)
                 if records:
                     records.decimal_comma = dialect.delim == ";"
-                    records.signs.may_be_header, may_be_header = may_be_header, False
+                    records.lacks_header, lacks_header = lacks_header, False
                     if not data.endswith((b"\n", b"\r", b'"')):
-                        records.signs.ends_in = next((key for key in wanted if wanted[key] == len(names) - 1), None)
+                        records.open_column = next((key for key in wanted if wanted[key] == len(names) - 1), None)
                     yield records
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
@@ -83,7 +79,7 @@ class DelimitedReader(Reader):
         self, text: str, rest: Iterator[str], start: Place, wanted: dict[str, int], named: int
     ) -> tuple[Records, int]:
         """Read any block, and say which line is next. Only the first `named` columns have a name."""
-        names, lines, signs = list(self.dialect.names), LINE.findall(text), Signs()
+        names, lines, unquoted = list(self.dialect.names), LINE.findall(text), dict[int, dict[str, list[str]]]()
         reader = self.dialect.reader(chain(lines, rest))
         numbers, line = [], start.number
         cells: list[str] = []
@@ -95,15 +91,14 @@ class DelimitedReader(Reader):
                     numbers.append(line)
                     cells += row
                     if start.number + reader.line_num > line + 1 and self.options.quoting is None:
-                        signs.swallowed |= self._lines_as_rows(row, wanted, line)
+                        unquoted |= self._lines_as_rows(row, wanted, line)
                 line = start.number + reader.line_num
                 if reader.line_num >= len(lines):
                     break
         except csv.Error as error:
             raise self._quoting_error(Place(start.shard, line), error, lines[line - start.number :]) from None
-        signs.last_values = cells[-len(names) :]
         columns = {key: cells[at :: len(names)] for key, at in wanted.items()}
-        return Records(start.shard, numbers, columns, names, signs=signs), line
+        return Records(start.shard, numbers, columns, names, last_row=cells[-len(names) :], unquoted=unquoted), line
 
     def _fitted(self, row: list[str], named: int, place: Place, line: str) -> list[str]:
         """Look closer at an unusual row: it is nothing if blank, and an error if it doesn't fit the header."""

@@ -75,7 +75,7 @@ class JsonArrayReader(Reader):
                 for number, item in zip(numbers, items, strict=True)
             ]
             records = from_dicts(shard, numbers, dicts, keys, "record")
-            records.signs.may_be_header = not done and isinstance(items[0], list)
+            records.lacks_header = not done and isinstance(items[0], list)
             yield records
             done += len(items)
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import simdjson
 
-from loading_scripts.files.data_files import DataFile, Place, Shard
+from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.line_blocks import line_blocks, with_line_feeds
 from loading_scripts.files.readers.json_values import parse_object
+from loading_scripts.files.readers.lines import ByLine
 from loading_scripts.files.readers.nested import from_dicts
-from loading_scripts.files.readers.records import Reader, Records
+from loading_scripts.files.readers.records import Records
 from loading_scripts.files.readers.regular_json import long_record, regular_records
 
 
-class JsonLinesReader(Reader):
+class JsonLinesReader(ByLine):
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         first, parser = 1, simdjson.Parser()
         with line_blocks(shard, len(keys)) as blocks:
@@ -27,9 +28,6 @@ class JsonLinesReader(Reader):
                 if found := {number: record for number, record in enumerate(lines, first) if record is not None}:
                     yield from_dicts(shard, list(found), list(found.values()), keys, "line")
                 first += len(lines)
-
-    def cuts(self, file: DataFile, step: int) -> list[int]:
-        return file.line_starts(step)
 
 
 def _object(line: bytes, place: Place, parser: simdjson.Parser) -> dict[str, Any] | None:

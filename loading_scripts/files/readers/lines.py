@@ -2,21 +2,21 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loading_scripts.files.data_files import DataFile, Place, Shard
+from loading_scripts.core.arrays import batched, is_blank
+from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed
 from loading_scripts.files.line_blocks import line_blocks, with_line_feeds
-from loading_scripts.files.readers.records import Reader, Records, Signs, matches
+from loading_scripts.files.readers.records import Reader, Records, matches
 
 FASTTEXT_MARK = "__label__"
 FASTTEXT_LABEL = re.compile(rf"{FASTTEXT_MARK}(?<!\S{FASTTEXT_MARK})(\S+)(?:[ \t]+,(?!\S))?[ \t]*")
-LINES_PER_BLOCK = 4096
 
 
 class ByLine(Reader):
@@ -30,8 +30,7 @@ class ByLine(Reader):
             for data in map(with_line_feeds, blocks):
                 lines = pc.split_pattern(pa.scalar(data.removesuffix(b"\n")), "\n").values.view(pa.string())
                 numbers = np.arange(first, first := first + len(lines))
-                is_blank = pc.or_(pc.utf8_is_space(lines), pc.equal(lines, "")).to_numpy(zero_copy_only=False)
-                if (kept := ~is_blank & (numbers > skipped)).any():
+                if (kept := ~np.asarray(is_blank(lines)) & (numbers > skipped)).any():
                     yield numbers[kept].tolist(), lines.filter(kept)
 
 
@@ -44,7 +43,7 @@ class LineReader(ByLine):
     has_header: bool = True
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        names, may_be_header = list(self.names), not (self.has_header or shard.start)
+        names, lacks_header = list(self.names), not (self.has_header or shard.start)
         for numbers, lines in self.lines(shard, 0 if shard.start else self.preamble):
             cells = [lines]
             if len(names) > 1:
@@ -56,8 +55,8 @@ class LineReader(ByLine):
                     )
                 cells = [pc.list_element(rows, at) for at in range(len(names))]
             columns = {key: cells[found[0]] for key in keys if (found := matches(key, names))}
-            yield Records(shard, numbers, columns, names, signs=Signs(may_be_header))
-            may_be_header = False
+            yield Records(shard, numbers, columns, names, lacks_header=lacks_header)
+            lacks_header = False
 
 
 @dataclass
@@ -71,37 +70,52 @@ class FastTextReader(ByLine):
             texts, labels = [], []
             for parts in map(FASTTEXT_LABEL.split, lines.to_pylist()):
                 texts.append("".join(parts[::2]))
-                labels.append(parts[1::2] or None)
+                labels.append(parts[1::2] if len(parts) > 3 else parts[1] if parts[1:] else None)
             columns = {self.text_key: pa.array(texts), "label": labels}
-            yield Records(shard, numbers, columns, list(columns), signs=Signs(lists_if_any_has_two=True))
+            yield Records(shard, numbers, columns, list(columns))
 
 
 @dataclass
-class TwoFileReader(Reader):
-    """Line n of a file is a text, and line n of the shard's partner is its label or its translation."""
+class PairReader(Reader):
+    """Line n of a file and line n of its partner are one record, such as a text and its translation."""
 
-    text_key: str
+    key: str
     partner_key: str
+    padding: str | None = None
+    """What a blank line may hold, in place of white space."""
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        rows = self._rows(shard)
-        while block := list(islice(rows, LINES_PER_BLOCK)):
-            numbers, texts, others = map(list, zip(*block, strict=True))
-            columns = {self.text_key: texts, self.partner_key: others}
-            yield Records(shard, numbers, columns, list(columns))
+        for block in batched(self._rows(shard), lambda row: 128 + len(row[1]) + len(row[2]), 2 * BLOCK_SIZE):
+            numbers, own, others = map(list, zip(*block, strict=True))
+            yield Records(shard, numbers, {self.key: own, self.partner_key: others}, [self.key, self.partner_key])
 
     def _rows(self, shard: Shard) -> Iterator[tuple[int, str, str]]:
         assert shard.partner
         sides = (chain.from_iterable(block for _, block in side.lines()) for side in (shard, shard.partner))
         in_both = 0
-        for number, (text, label) in enumerate(zip_longest(*sides), 1):
-            in_both += text is not None and label is not None
-            if not (text or "").strip() and not (label or "").strip():
+        for number, (own, other) in enumerate(zip_longest(*sides), 1):
+            in_both += own is not None and other is not None
+            if not (own or "").strip(self.padding) and not (other or "").strip(self.padding):
                 continue
-            if text is None or label is None:
-                longer, shorter = (shard, shard.partner) if label is None else (shard.partner, shard)
+            if own is None or other is None:
+                longer, shorter = (shard, shard.partner) if other is None else (shard.partner, shard)
                 raise FormatError(
-                    f"{Place(longer, number)}: {shorter.file.name} has only {in_both:,} lines, so the two files "
-                    "don't match. Each record must stand on one line, and on the same one in both."
+                    f"{Place(longer, number)}: {shorter.file.name} has only {shorter.lines_before() + in_both:,} "
+                    "lines, so the two files don't match. Each record must stand on one line, the same in both."
                 )
-            yield number, text.removesuffix("\n"), label.removesuffix("\n")
+            yield number, own.removesuffix("\n"), other.removesuffix("\n")
+
+    def divide(self, shard: Shard, step: int) -> list[Shard]:
+        """Both files are cut at the same lines."""
+        assert shard.partner
+        if not (shard.file.divisible and shard.partner.file.divisible):
+            return [shard]
+        own_cuts, other_cuts, own, other = list[int](), list[int](), 0, 0
+        with shard.file.as_bytes_text() as first, shard.partner.file.as_bytes_text() as second:
+            while lines := first.readlines(min(step, BLOCK_SIZE) // 8):
+                if own >= (len(own_cuts) + 1) * step:
+                    own_cuts.append(own)
+                    other_cuts.append(other)
+                own, other = own + sum(map(len, lines)), other + sum(map(len, islice(second, len(lines))))
+        parts = zip(shard.cut(own_cuts), shard.partner.cut(other_cuts), strict=True)
+        return [replace(part, partner=partner) for part, partner in parts]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from loading_scripts.files.data_files import Place, Shard
-from loading_scripts.files.readers.records import Records, Signs, matches, twice
+from loading_scripts.files.readers.records import Records, matches, twice
 
 ABSENT: Any = object()
 
@@ -29,8 +29,7 @@ def from_dicts(
             raise twice(Place(shard, numbers[kinds.index(Twice)], unit), key)
         if (absent := kinds.count(object)) < len(values):
             columns[key] = [None if value is ABSENT else value for value in values] if absent else values
-    names, signs = all_names(dicts[0], present), Signs(last_values=list(dicts[-1].values()))
-    return Records(shard, numbers, columns, names, unit, signs=signs)
+    return Records(shard, numbers, columns, all_names(dicts[0], present), unit, last_row=list(dicts[-1].values()))
 
 
 def may_be_among(key: str, names: Sequence[str]) -> bool:

@@ -37,24 +37,6 @@ class ReaderOptions:
         return [keys[0], *self.other_keys]
 
 
-@dataclass
-class Signs:
-    """What a reader saw of a block that only the labels can judge."""
-
-    may_be_header: bool = False
-    """The first record is the first line of a file that was read without a header."""
-    last_values: Sequence[object] = ()
-    """All cells of the last record."""
-    ends_in: str | None = None
-    """The column in which the file ends, if it ends without a line break."""
-    lists_if_any_has_two: bool = False
-    """The labels come as lists, but mean one class each unless some record has several."""
-    left_out: Counter[str] = field(default_factory=Counter)
-    """What the file holds beside records. A block that has only this is empty."""
-    swallowed: dict[int, dict[str, list[str]]] = field(default_factory=dict)
-    """For each record whose lines would all be rows but for its quotes: its line, and those rows' columns."""
-
-
 class Piece(NamedTuple):
     is_first: bool
     is_last: bool
@@ -77,13 +59,22 @@ class Records:
     decimal_comma: bool = False
     classes: Mapping[str, list[str]] = field(default_factory=dict)
     """For a column of class ids, the names that the file gives them."""
-    signs: Signs = field(default_factory=Signs)
     files: Sequence[DataFile] = ()
     """If each record is a whole file: the files, of which `numbers` are then the indices."""
     piece: "Piece | None" = None
     """It is set if the block is one piece of a record that is too long to hold in memory."""
     written_as: Mapping[str, str] = field(default_factory=dict)
     """The file's name for a column that stands in for another, for messages."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """What the file holds beside records. A block that has only this is empty."""
+    lacks_header: bool = False
+    """The block begins a table that was read without a header."""
+    last_row: Sequence[object] = ()
+    """All cells of the last record, wanted or not."""
+    open_column: str | None = None
+    """The column in which the file ends, if it ends without a line break."""
+    unquoted: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    """For each record whose lines would all be rows but for its quotes: its line, and those rows' columns."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -171,6 +162,11 @@ class Records:
 
         return replace(self, numbers=taken(self.numbers), columns={k: taken(v) for k, v in self.columns.items()})
 
+    def parts(self, size: int) -> Iterator["Records"]:
+        """In blocks of at most `size`."""
+        for start in range(0, len(self), size):
+            yield self if len(self) <= size else self.take(np.arange(start, min(start + size, len(self))))
+
 
 class Reader(ABC):
     """Reads one file's shards."""
@@ -183,8 +179,9 @@ class Reader(ABC):
         """A reader that serves many small files can put their records into one block."""
         return (records for shard in shards for records in self.read(shard, keys))
 
-    def can_cut(self, file: DataFile) -> bool:
-        return file.divisible
+    def divide(self, shard: Shard, step: int) -> list[Shard]:
+        """Cut a whole file into shards of about `step` bytes, if it allows that."""
+        return shard.cut(self.cuts(shard.file, step)) if shard.file.divisible else [shard]
 
     def cuts(self, file: DataFile, step: int) -> list[int]:
         """Byte offsets, about `step` apart, at which a record begins."""
@@ -199,6 +196,14 @@ def missing_column(place: object, key: str, option: str | None, names: Iterable[
 
 def twice(place: object, key: str) -> FormatError:
     return FormatError(f"{place}: the column {shown(key)} is named twice. Rename or remove one of them.")
+
+
+def places_of(keys: Iterable[str], names: Sequence[str], header: object) -> dict[str, int]:
+    """The column of each of the keys that a table has. `header` is the place of its names."""
+    found = {key: places for key in keys if (places := matches(key, names))}
+    for key in (key for key, places in found.items() if len(places) > 1):
+        raise twice(header, key)
+    return {key: places[0] for key, places in found.items()}
 
 
 def folded(name: str) -> str:

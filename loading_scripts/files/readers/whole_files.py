@@ -1,7 +1,7 @@
 """Text files as documents: each whole file, each paragraph or each line."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError
@@ -19,7 +19,6 @@ class TextFileReader(Reader):
     in_pieces: bool = False
     """A long file comes in pieces, and so has no limit."""
     strips_line_break: bool = False
-    classes: Mapping[DataFile, str] = field(default_factory=dict)
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         return self.read_all([shard], keys)
@@ -52,7 +51,7 @@ class TextFileReader(Reader):
 
     def _records(self, texts: list[tuple[Shard, str]]) -> Records:
         files = [shard.file for shard, _ in texts]
-        columns = {self.text_key: [text for _, text in texts], "label": list(map(self.classes.get, files))}
+        columns = {self.text_key: [text for _, text in texts], "label": [file.label for file in files]}
         return Records(texts[0][0], range(len(files)), columns, [self.text_key], files=files)
 
 

@@ -17,7 +17,7 @@ from loading_scripts.files.binary import refuse_binary
 from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, listed, printable, shown
 from loading_scripts.files.limits import LARGEST_WORKBOOK, MOST_CELLS
-from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, Signs, folded, matches, twice
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, folded, matches, places_of
 from loading_scripts.files.readers.sheet_xml import (
     BadCell,
     SheetNotes,
@@ -43,19 +43,16 @@ class WorkbookReader(Reader):
         if not (head := list(islice(rows, HEADER_WITHIN))):
             return
         names, skipped = self._header(shard, head)
-        found = {key: places for key in keys if (places := matches(key, names))}
-        for key in (key for key, places in found.items() if len(places) > 1):
-            raise twice(Place(shard, head[skipped - 1][0], "row"), key)
-        wanted = {key: places[0] for key, places in found.items()}
-        named, block, may_be_header = named_width(names, wanted.values()), head[skipped:], not skipped
+        wanted = places_of(keys, names, Place(shard, head[skipped - 1][0], "row"))
+        named, block, lacks_header = named_width(names, wanted.values()), head[skipped:], not skipped
         while block := block + list(islice(rows, ROWS_PER_BLOCK)):
             for number, cells in block:
                 if cells == names or any(cells[named:]) or BadCell in map(type, cells):
                     self._check(Place(shard, number, "row"), cells, names, wanted, named)
             columns = {key: [cells[at] for _, cells in block] for key, at in wanted.items()}
-            signs = Signs(may_be_header, last_values=block[-1][1])
-            yield Records(shard, [number for number, _ in block], columns, names, "row", signs=signs)
-            block, may_be_header = [], False
+            numbers = [number for number, _ in block]
+            yield Records(shard, numbers, columns, names, "row", lacks_header=lacks_header, last_row=block[-1][1])
+            block, lacks_header = [], False
 
     def _check(self, place: Place, cells: list[Any], names: list[str], wanted: dict[str, int], named: int) -> None:
         """With `extra_cells="join"`, the cells are changed."""

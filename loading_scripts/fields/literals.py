@@ -1,15 +1,12 @@
 """Lines that are Python literals of numbers in lists and tuples. They are parsed as JSON, and never evaluated."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
 import simdjson
 
-from loading_scripts.files.data_files import Place, Shard
-from loading_scripts.files.errors import FormatError, shown
+from loading_scripts.files.errors import shown
 
 SQUARE = bytes.maketrans(b"()", b"[]")
 TO_JSON = [
@@ -24,7 +21,7 @@ NOT_FINITE = re.compile(r"\b(nan|inf|infinity)\b|e\+?\d{3}", re.IGNORECASE)
 
 
 class BadLine(Exception):
-    """What is wrong with a line, and what to do. The reader adds where it is."""
+    """What is wrong with a line, and what to do. The field adds where it is."""
 
 
 def parse_literal(parser: simdjson.Parser, line: str) -> tuple[Any, int]:
@@ -41,6 +38,8 @@ def parse_literal(parser: simdjson.Parser, line: str) -> tuple[Any, int]:
         value = None
     if isinstance(value, simdjson.Array):
         return value, data.count(b"[")
+    if not data:
+        raise BadLine("this line is blank, but not that of the other file. Both must have one line for each row.")
     if NOT_FINITE.search(line):
         raise BadLine("a value is not finite. Replace or remove every nan and inf.")
     raise BadLine(
@@ -75,41 +74,3 @@ def vectors(array: Any, width: int | None) -> np.ndarray:
 
 def too_deep() -> BadLine:
     return BadLine("a list stands where a number belongs. Check the nesting, and mode=.")
-
-
-def paired_lines(shard: Shard) -> Iterator[tuple[int, str, str]]:
-    """The number and the two texts of each line of a shard and its partner. Lines blank in both are skipped."""
-    assert shard.partner
-    pair = shard, shard.partner
-    for number, lines in enumerate(zip_longest(*map(_lines, pair), fillvalue="\n"), 1):
-        blank = [not line.rstrip(PADDING) for line in lines]
-        if not any(blank):
-            yield number, lines[0], lines[1]
-        elif not all(blank):
-            full, empty = pair[blank[0]], pair[blank[1]]
-            raise FormatError(
-                f"{Place(full, number)}: {empty.file.name} has nothing on this line. "
-                "The input and output files must have one line for each row, in the same order."
-            )
-
-
-def _lines(shard: Shard) -> Iterator[str]:
-    for _, block in shard.lines():
-        yield from block
-
-
-def cut_pair(shard: Shard, step: int) -> list[Shard]:
-    """Divide a file and its partner at the same lines."""
-    assert shard.partner
-    if not shard.partner.file.divisible:
-        return [shard]
-    cuts: list[tuple[int, int]] = []
-    first = second = 0
-    with shard.file.as_bytes_text() as inputs, shard.partner.file.as_bytes_text() as outputs:
-        while lines := inputs.readlines(min(step, 1 << 20) // 8):
-            if first >= (len(cuts) + 1) * step:
-                cuts.append((first, second))
-            first += sum(map(len, lines))
-            second += sum(map(len, islice(outputs, len(lines))))
-    parts = zip(shard.cut([cut[0] for cut in cuts]), shard.partner.cut([cut[1] for cut in cuts]), strict=True)
-    return [Shard(part.file, part.split, part.start, part.end, partner) for part, partner in parts]

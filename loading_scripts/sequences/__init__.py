@@ -1,1 +1,0 @@
-"""What `vectors` reads: paired files of Python literals."""

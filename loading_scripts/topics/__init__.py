@@ -1,1 +1,0 @@
-"""What `articles` needs: topic partitions, and the rows of an article."""
