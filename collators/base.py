@@ -11,6 +11,7 @@ from transformers import BatchEncoding, DataCollatorWithPadding
 
 from collators.columns import Columns, columns_of, per_token_error
 from collators.ragged import MASK, Layout, Ragged, longest
+from collators.token_columns import mask_key
 from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.config import check_choice, name_list, whole_number
 from loading_scripts.tokens.tokenizers import Tokenizer, load_tokenizer
@@ -66,12 +67,14 @@ class Collator(DataCollatorWithPadding, ABC):
         encoding.data = batch  # The constructor would copy it, key by key.
         return encoding
 
-    def token_batch(self, ids: Ragged, beside: Mapping[str, tuple[Any, int]]) -> dict[str, Any]:
-        """`input_ids`, `attention_mask` and the columns `beside` them, padded on the tokenizer's side."""
-        layout = Layout.of(
-            ids.lengths[0], self.width("input_ids", ids.lengths[0]), left=self.tokenizer.padding_side == "left"
-        )
-        return layout.pad({"input_ids": (ids.values, self.pad_id), "attention_mask": MASK, **beside})
+    def token_batch(
+        self, ids: Ragged, beside: Mapping[str, tuple[Any, int]] | None = None, name: str = "input_ids"
+    ) -> dict[str, Any]:
+        """The ids under `name`, their attention mask and the columns `beside` them, padded on the tokenizer's side."""
+        return self.layout(name, ids).pad({name: (ids.values, self.pad_id), mask_key(name): MASK, **(beside or {})})
+
+    def layout(self, name: str, ids: Ragged) -> Layout:
+        return Layout.of(ids.lengths[0], self.width(name, ids.lengths[0]), left=self.tokenizer.padding_side == "left")
 
     def row_labels(self, columns: Columns, lengths: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """`labels`, if the rows have a class, a number or a vector each. With `lengths`, one per token is refused."""

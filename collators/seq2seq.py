@@ -7,7 +7,6 @@ import torch
 
 from collators.base import Collator
 from collators.columns import Columns
-from collators.ragged import Layout
 from collators.token_columns import example_ids, token_columns
 from loading_scripts.core.arrays import IGNORE
 
@@ -35,9 +34,8 @@ class Seq2SeqCollator(Collator):
         batch = self.token_batch(ids, token_columns(columns, ids, ("attention_mask",)))
         if "labels" not in columns.names:
             return batch
-        values, (lengths,) = columns.integers("labels")
-        layout = Layout.of(lengths, self.width("labels", lengths), left=self.tokenizer.padding_side == "left")
-        batch |= layout.pad({"labels": (values, IGNORE)})
+        labels = columns.integers("labels")
+        batch |= self.layout("labels", labels).pad({"labels": (labels.values, IGNORE)})
         if prepare := getattr(self.model, "prepare_decoder_input_ids_from_labels", None):
             batch["decoder_input_ids"] = prepare(labels=torch.from_numpy(batch["labels"])).numpy()
         return batch

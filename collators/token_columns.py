@@ -1,5 +1,6 @@
 """Token-aligned columns: those that hold one value for each token of `input_ids`."""
 
+import functools
 from collections.abc import Collection
 from typing import Any
 
@@ -44,3 +45,9 @@ def refuse_packed(columns: Columns) -> None:
             "These rows are packed: they have position_ids, without which their examples would run together. "
             "Use CausalCollator(tokenizer, packed=True, model=model), or the rows as they were before pack."
         )
+
+
+@functools.cache
+def mask_key(ids: str) -> str:
+    """`input_ids` gives `attention_mask`, and both `chosen_input_ids` and `chosen_ids` give `chosen_attention_mask`."""
+    return f"{ids.removesuffix('_ids').removesuffix('input').removesuffix('_')}_attention_mask".removeprefix("_")

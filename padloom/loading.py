@@ -13,7 +13,6 @@ from loading_scripts.files.errors import FormatError
 from loading_scripts.pages.tags import add_html_tags
 from loading_scripts.tokens.tokenizers import load_tokenizer
 from padloom.fetch.dataset import with_fast_fetch
-from padloom.fetch.joins import follow_joins
 from padloom.fetch.streams import as_stream
 from padloom.formats.entries import OWN
 from padloom.formats.format import Format
@@ -57,7 +56,6 @@ def load_dataset(
         FormatError: A file does not hold what the format needs.
     """
     path = os.fspath(path)
-    follow_joins()
     options.pop("trust_remote_code", None)
     options |= _without_paths({"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir})
     format, stored = format_at(path, has_files=data_dir is not None or data_files is not None), None

@@ -5,7 +5,6 @@ import random
 
 import pyarrow as pa
 import pytest
-import simdjson
 
 import padloom
 from loading_scripts.files.data_files import Shard
@@ -59,21 +58,6 @@ def test_one_odd_record_among_plain_ones(name, monkeypatch):
         fast = outcome(path := saved(name, [*lines[:at], odd, *lines[at:]]))
         with monkeypatch.context() as patch:
             patch.setattr(regular_json, "FEWEST_LINES", 10**9)
-            assert fast == outcome(path), odd
-
-
-def test_one_odd_record_among_long_ones(monkeypatch):
-    long = f'{{"page": "{"a" * 5000}"'
-    assert regular_json.long_record(f"{long}, {PLAIN}}}".encode(), simdjson.Parser())["tags"] == ["a"]
-    for odd in [
-        *ODD,
-        '{"meta": {"id": 1, "id": 2}}',
-        '{"a\\u0000": 1, "text": "b"}',
-        '{"label": 18446744073709551615}',
-    ]:
-        fast = outcome(path := saved("a.jsonl", [f"{long}, {PLAIN}}}", odd.replace("{", f"{long}, ", 1)]))
-        with monkeypatch.context() as patch:
-            patch.setattr(regular_json, "LONG_LINE", 10**9)
             assert fast == outcome(path), odd
 
 

@@ -18,6 +18,7 @@ from loading_scripts.files.binary import refuse_binary
 from loading_scripts.files.compression import data_members, decompressed, split_compression
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
+from loading_scripts.files.private_api import with_large_reads
 
 BLOCK_SIZE = 1 << 20
 """Characters of a text file that are read, checked and turned into one Arrow table at a time."""
@@ -184,9 +185,7 @@ class Shard:
             if self.start:
                 raw.seek(self.start)
             window: Any = Window(raw, sys.maxsize if self.end is None else self.end - self.start, by_line)
-            stream: Any = io.TextIOWrapper(window, encoding=encoding, newline=newline)
-            stream._CHUNK_SIZE = 1 << 18  # The default of 8 KiB doubles the time that long lines take.
-            yield stream
+            yield with_large_reads(io.TextIOWrapper(window, encoding=encoding, newline=newline))
 
     def _decoding_error(self) -> FormatError:
         """Read again, a line at a time, to learn where the bytes stop being text."""

@@ -37,10 +37,11 @@ class HoldOut:
             raise ValueError("split_ratios leaves no share for the training files. Give train more than 0.")
         return cls(list(shares), list(shares.values()), options["seed"])
 
-    def splits_of(self, texts: Sequence[str]) -> np.ndarray:
+    def places(self, texts: Sequence[str]) -> np.ndarray:
+        """Each text's place in `splits`."""
         hashes = np.array([xxhash.xxh3_64_intdigest(folded_text(text), self.seed) for text in texts], np.uint64)
         ends = np.cumsum(self.shares)
-        return np.array(self.splits)[(ends / ends[-1]).searchsorted((hashes >> 11) / 2**53, "right")]
+        return (ends / ends[-1]).searchsorted((hashes >> 11) / 2**53, "right")
 
     def notes(self, counts: Mapping[str, Counts]) -> list[str]:
         """On the classes that the hold-out takes wholly from train."""

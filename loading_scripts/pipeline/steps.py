@@ -153,11 +153,11 @@ class Pipeline:
         if not self.hold_out or records.shard.split != "train":
             yield records.shard.split, records
             return
-        splits = self.hold_out.splits_of(self.fields[0].identities(records))
+        places = self.hold_out.places(self.fields[0].identities(records))
         if records.piece:  # All of a record goes where its first piece does.
-            splits = records.piece.carried.setdefault("splits", splits)
-        for split in np.unique(splits).tolist():
-            yield split, records.take(np.flatnonzero(splits == split))
+            places = records.piece.carried.setdefault("places", places)
+        for place in np.flatnonzero(np.bincount(places)).tolist():
+            yield self.hold_out.splits[place], records.take(np.flatnonzero(places == place))
 
     def _encode(self, records: Records, counts: Counts) -> Records:
         """A record for each row, with the row's columns. The main field does the most work, so it comes last."""

@@ -13,7 +13,7 @@ from padloom.batching import jobs
 from padloom.batching.collating import collator_for
 from padloom.batching.lanes import Lanes
 from padloom.batching.samplers import InOrder, StreamShare, TrainingOrder
-from padloom.fetch.tables import lengths_of, tables_of
+from padloom.fetch.tables import row_lengths, tables_of
 from padloom.formats.provenance import format_of
 
 
@@ -88,7 +88,9 @@ def _training(split: Any, share: tuple[int, int], seed: int | None, group: bool,
     if group:
         if (length := format_of(split).length(split.column_names)) is None:
             raise ValueError("group_by_length needs rows with a length, such as that of their input_ids.")
-        lengths = np.concatenate([lengths_of(table[0]) for table in tables_of(split.select_columns(length.column))])
+        lengths = np.concatenate(
+            [row_lengths(table, length.columns) for table in tables_of(split.select_columns(length.columns))]
+        )
     return EpochLoader(split, sampler=TrainingOrder(len(split), rank, ranks, batch_size, seed, lengths), **options)
 
 

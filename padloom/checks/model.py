@@ -10,14 +10,16 @@ from datasets import ClassLabel
 from torch import nn
 
 from padloom.checks.problem import Problem
-from padloom.checks.trial import ID_KEYS, Trial
+from padloom.checks.trial import Trial
 from padloom.probing.undisturbed import model_kept
 
 
 def ids_beyond_embedding(trial: Trial) -> Iterator[Problem]:
     with suppress(AttributeError, NotImplementedError):  # `first_loss` looks at the embeddings of other models.
         size = trial.model.get_input_embeddings().num_embeddings
-        if (largest := max((int(ids.max()) for _, ids in trial.integers(*ID_KEYS[:3])), default=0)) >= size:
+        if (
+            largest := max((int(ids.max()) for _, ids in trial.integers(*trial.id_keys, "node_input_ids")), default=0)
+        ) >= size:
             yield _beyond(trial, largest, size, "the model's embedding")
 
 
@@ -38,7 +40,7 @@ def rows_beyond_positions(trial: Trial) -> Iterator[Problem]:
         if name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
             limit = len(module.weight) - module.padding_idx - 1  # RoBERTa counts from after its pad id.
     lengths = [int(places.max()) + 1 for _, places in trial.integers("position_ids")]
-    lengths = lengths or [ids.shape[-1] for _, ids in trial.integers(*ID_KEYS[:2])]
+    lengths = lengths or [ids.shape[-1] for _, ids in trial.integers(*trial.id_keys)]
     if (longest := max(lengths, default=0)) > limit:
         yield Problem(
             "rows beyond positions",
@@ -55,10 +57,7 @@ def classes_beyond_head(trial: Trial) -> Iterator[Problem]:
     features = getattr(trial.dataset, "features", None) or {}
     found = (getattr(features[name], "feature", features[name]) for name in trial.label_columns if name in features)
     named = [feature.num_classes for feature in found if isinstance(feature, ClassLabel)]
-    seen = [
-        int(ids.max()) + 1
-        for _, ids in trial.integers("leaf_labels" if "leaf_labels" in trial.parameters else "labels")
-    ]
+    seen = [int(ids.max()) + 1 for _, ids in trial.integers(*trial.label_columns)]
     if size == 1:  # Whole numbers may be scores, as a reranker's 0 and 1 are.
         named, seen = [count for count in named if count > 2], []
     if (needed := max(named + seen, default=0)) > size:

@@ -47,7 +47,7 @@ def frozen_new_tokens(trial: Trial) -> Iterator[Problem]:
         return
     if any(weight.requires_grad for weight in trial.model.get_input_embeddings().parameters()):
         return
-    ids = torch.cat([torch.zeros(0, dtype=torch.long), *(ids.unique() for _, ids in trial.integers("input_ids"))])
+    ids = torch.cat([torch.zeros(0, dtype=torch.long), *(ids.unique() for _, ids in trial.integers(*trial.id_keys))])
     if (size := _trained_rows(trial)) and (new := ids[ids >= size].unique().tolist()):
         yield Problem(
             "frozen new tokens",

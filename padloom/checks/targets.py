@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from datasets import ClassLabel
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from loading_scripts.core.arrays import IGNORE
-from loading_scripts.core.provenance import Provenance
 from loading_scripts.files.errors import listed
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
@@ -19,7 +17,7 @@ from padloom.probing.separation import TRIAL_ROWS, causal_fault, flash_bounds
 
 def classes_of_model(trial: Trial) -> Iterator[Problem]:
     label2id = getattr(getattr(trial.model, "config", None), "label2id", None) or {}
-    theirs, ours = sorted(map(str, label2id), key={str(k): v for k, v in label2id.items()}.__getitem__), _classes(trial)
+    theirs, ours = sorted(map(str, label2id), key={str(k): v for k, v in label2id.items()}.__getitem__), trial.classes
     unnamed = all(re.fullmatch(r"LABEL_\d+", name) for name in theirs)
     only_ids = ours == list(map(str, range(len(ours)))) and not all(map(str.isdigit, theirs))
     if not unnamed and not only_ids and _clash(ours, theirs):
@@ -36,22 +34,13 @@ def classes_of_model(trial: Trial) -> Iterator[Problem]:
 def classes_of_training(trials: list[Trial]) -> Iterator[Problem]:
     first, *others = trials
     for trial in others:
-        if _clash(_classes(trial), _classes(first)):
+        if _clash(trial.classes, first.classes):
             yield Problem(
                 "classes differ",
-                f"The classes of {trial.name} are {listed(_classes(trial))}, but the same ids mean "
-                f"{listed(_classes(first))} in {first.name}.",
+                f"The classes of {trial.name} are {listed(trial.classes)}, but the same ids mean "
+                f"{listed(first.classes)} in {first.name}.",
                 "Load all splits in one call, or each with the same label_names=.",
             )
-
-
-def _classes(trial: Trial) -> list[str]:
-    features = getattr(trial.dataset, "features", None) or {}
-    columns = trial.label_columns
-    found = (getattr(features[name], "feature", features[name]) for name in columns if name in features)
-    report = Provenance.of(trial.dataset).report
-    places = report.label_names if report and features.keys() & {"label", "labels"} & {*columns} else None
-    return next((feature.names for feature in found if isinstance(feature, ClassLabel)), places or [])
 
 
 def _clash(first: list[str], second: list[str]) -> bool:

@@ -17,13 +17,13 @@ from datasets import Dataset
 from torch.utils.data import IterableDataset
 
 from loading_scripts.core.arrays import IGNORE
+from loading_scripts.core.provenance import Provenance
 from padloom import private_api
 from padloom.batching.lanes import Lanes
-from padloom.formats.provenance import known_tokenizer
+from padloom.formats.provenance import format_of, known_tokenizer, label_names_of
 
 BATCHES = 16
 MOST_SCANNED = 2_000_000
-ID_KEYS = ("input_ids", "token_input_ids", "node_input_ids", "decoder_input_ids")
 LABEL_COLUMNS = ("label", "labels", "label_ids")
 
 
@@ -51,7 +51,19 @@ class Trial:
     @property
     def label_columns(self) -> tuple[str, ...]:
         """Where the rows may have the labels that this model takes."""
-        return ("leaf_labels",) if "leaf_labels" in self.parameters else LABEL_COLUMNS
+        return ("leaf_labels",) if "leaf_labels" in self.parameters else (*LABEL_COLUMNS, *self.columns("labels"))
+
+    @property
+    def classes(self) -> list[str]:
+        return label_names_of(self.dataset, self.label_columns)
+
+    def columns(self, role: str) -> list[str]:
+        """The `"ids"` or `"labels"` of the rows' format, if padloom built them."""
+        return format_of(self.dataset).columns(role) if Provenance.of(self.dataset).report else []
+
+    @property
+    def id_keys(self) -> list[str]:
+        return list(dict.fromkeys(["input_ids", "token_input_ids", *self.columns("ids")]))
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -66,7 +78,8 @@ class Trial:
         else:
             spread = np.linspace(0, len(self.dataset) - 1, min(len(self.dataset), size * BATCHES)).astype(int).tolist()
             rows = [self.dataset[index] for index in dict.fromkeys(spread)]
-            rows[size:size] = [self.dataset[index] for index in _extremes(self.dataset) - set(spread)]
+            names = {*self.id_keys, "node_input_ids", "decoder_input_ids", *LABEL_COLUMNS, *self.label_columns}
+            rows[size:size] = [self.dataset[index] for index in _extremes(self.dataset, names) - set(spread)]
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     @cached_property
@@ -113,11 +126,11 @@ class Trial:
                     yield key, value
 
 
-def _extremes(dataset: Any) -> set[int]:
+def _extremes(dataset: Any, columns: Collection[str]) -> set[int]:
     """The longest row, and those with the largest id and the largest label."""
     if not isinstance(dataset, Dataset) or dataset.format["type"] == "custom":
         return set()
-    names = [name for name in (*ID_KEYS, *LABEL_COLUMNS) if name in dataset.features]
+    names = [name for name in dataset.features if name in columns]
     best: dict[tuple[str, str], tuple[int, int]] = {}
     step = 1 << 14
     # Rows in another order are gathered one by one, which is some hundred times slower.

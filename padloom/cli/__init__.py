@@ -11,7 +11,7 @@ import typer
 import padloom
 from loading_scripts.files.errors import printable
 from padloom.cli import cache
-from padloom.cli.flags import EachFlagOnce, Pairs, Source, parse_pairs, per_format
+from padloom.cli.flags import EachFlagOnce, Pairs, ToLoad, parse_pairs, per_format
 from padloom.formats.registry import format_named, format_names
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -52,7 +52,7 @@ Replace = Annotated[bool, typer.Option("--replace", help="Go ahead although othe
 
 
 def inspect(
-    source: Source,
+    source: ToLoad,
     batch_size: Annotated[int, typer.Option(min=1, help="For the share of padding, and the batch shown.")] = 8,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
     html: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write one self-contained page.")] = None,
@@ -70,7 +70,7 @@ def inspect(
 
 
 def build(
-    source: Source,
+    source: ToLoad,
     output: Annotated[str, typer.Option(help="The folder or fsspec URL to write to.")],
     license: License = None,
     replace: Replace = False,

@@ -20,7 +20,7 @@ Pairs = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An 
 
 
 @dataclass
-class Source:
+class ToLoad:
     """What a command is to load."""
 
     path: str
@@ -87,7 +87,7 @@ def _subcommand(path: str, format: Format | None, command: Callable[..., None]) 
 
         arguments = _files(format, **take(files))
         arguments |= _given(take(options), builder.BUILDER_CONFIG_CLASS) if builder else parse_pairs(values["option"])
-        command(Source(path, format, arguments), **take(own))
+        command(ToLoad(path, format, arguments), **take(own))
 
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*files, *own, *options)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -9,8 +9,6 @@ import datasets.combine
 
 from loading_scripts.core.private_api import wrap
 from loading_scripts.core.provenance import Provenance, traced
-from padloom.fetch.dataset import FastDataset, with_fast_fetch
-from padloom.fetch.streams import Stream, as_stream
 
 
 @functools.cache
@@ -22,10 +20,11 @@ def follow_joins() -> None:
 
 def _following(join: Callable[..., Any], parts: list[Any], *args: Any, **kwargs: Any) -> Any:
     joined = join(parts, *args, **kwargs)
-    if not any(isinstance(part, FastDataset | Stream) for part in parts) or any(joined is part for part in parts):
+    ours = [part for part in parts if hasattr(part, "to_own_class")]  # `surviving` gives our subclasses that.
+    if not ours or any(joined is part for part in parts):
         return joined
     provenance = Provenance.joined(map(Provenance.of, parts))
     names = {tuple(b.report.label_names) for b in provenance.builds if b.report and b.report.label_names}
     if len(names) > 1 and {"label", "labels"}.intersection(joined.column_names or ["label"]):
         raise ValueError("These datasets have other labels in the same places. Load each with the same label_names=.")
-    return traced(as_stream(with_fast_fetch(joined)), provenance)
+    return traced(ours[0].to_own_class(joined), provenance)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from padloom.fetch.edits import noted
+from padloom.fetch.joins import follow_joins
 
 MAY_CHANGE_IDS = ("map", "add_column", "rename_column", "rename_columns")
 
@@ -17,6 +18,7 @@ def converted(value: Any, subclasses: Mapping[type, type]) -> Any:
         return value
     if isinstance(value, dict):
         return subclasses[type(value)]({name: converted(split, subclasses) for name, split in value.items()})
+    follow_joins()
     value = copy.copy(value)
     value.__class__ = subclasses[type(value)]
     return value
@@ -38,6 +40,7 @@ def surviving(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return wrapper
 
     def decorate(cls: Any) -> Any:
+        cls.to_own_class = staticmethod(convert)
         stock = next(base for base in cls.__mro__ if base.__module__.startswith("datasets."))
         for name, member in vars(stock).items():
             if inspect.isfunction(member) and not name.startswith("_"):

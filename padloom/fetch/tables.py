@@ -36,6 +36,10 @@ def lengths_of(column: pa.ChunkedArray) -> np.ndarray:
     return (pc.utf8_length if is_text else pc.list_value_length)(column).fill_null(0).to_numpy()
 
 
+def row_lengths(table: pa.Table, columns: list[str]) -> np.ndarray:
+    return np.max([lengths_of(table[name]) for name in columns], axis=0)
+
+
 def is_flat(dataset: Any, name: str) -> bool:
     """Whether a column holds one list of plain values in each row."""
     kind = dataset.features.arrow_schema.field(name).type

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 
 class Length(NamedTuple):
-    column: str
+    columns: list[str]
+    """A row is as long as the longest of these."""
     unit: str
 
 
@@ -23,10 +24,11 @@ class Format:
         builder: A `FileBuilder` subclass.
         collator: A `Collator` subclass, which takes the tokenizer first.
         text: The columns of text. Rows that agree in all are duplicates, and the first decides a row's split.
-        ids: The column of token ids, or `None` if the format has no tokens.
-        labels: The column of labels that `inspect` counts.
+        ids: The column of token ids, one for each side of a pair, or `None` if the format has no tokens.
+        labels: The column of labels, or several.
         source: The column that names each row's record, for a format that numbers a record's rows in `part`.
-        lengths: Columns with the units of their lengths. The first that a dataset has gives a row's length.
+        lengths: Columns with the units of their lengths. The first that a dataset has gives a row's length, unless it
+            has `ids` that are not listed.
         show: Draws one row of a batch for `inspect`, as `padloom.formats.showing.text` does.
         group: For rows without text, it takes the tokenizer, and gives a function from the text before a row's first
             target to the bytes that decide its split in a hold-out. By default the whole text does.
@@ -39,8 +41,8 @@ class Format:
     collator: Any
     _: KW_ONLY
     text: Sequence[str] = ()
-    ids: str | None = "input_ids"
-    labels: str | None = "label"
+    ids: str | Sequence[str] | None = "input_ids"
+    labels: str | Sequence[str] | None = "label"
     source: str | None = None
     lengths: Mapping[str, str] = field(default_factory=lambda: {"input_ids": "tokens"})
     show: Any = "padloom.formats.showing:text"
@@ -76,9 +78,17 @@ class Format:
         """The places in a padded batch that each unit of a row's length takes."""
         return 1
 
+    def columns(self, role: str, present: Collection[str] | None = None) -> list[str]:
+        """Those that `"ids"` or `"labels"` names, if they are among those `present`."""
+        names = [value] if isinstance(value := getattr(self, role), str) else value or []
+        return [name for name in names if present is None or name in present]
+
     def length(self, columns: Collection[str]) -> Length | None:
+        ids = self.columns("ids", columns)
+        if not self.lengths.keys() >= set(ids):
+            return Length(ids, "tokens")
         known = {**self.lengths, **{name: "characters" for name in self.text if name not in self.lengths}}
-        return next((Length(*item) for item in known.items() if item[0] in columns), None)
+        return next((Length(ids if name in ids else [name], known[name]) for name in known if name in columns), None)
 
     def can_collate(self, columns: Collection[str]) -> bool:
-        return self.collator is not None and (self.ids is None or self.ids in columns)
+        return self.collator is not None and self.columns("ids") == self.columns("ids", columns)

@@ -1,6 +1,7 @@
 """Asks a dataset how it was built."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -76,12 +77,14 @@ def options_of(dataset: Any) -> dict[str, Any]:
     return found.options if found else {}
 
 
-def label_names_of(dataset: Any) -> list[str]:
-    """Those of the classes, or of the places in a vector of labels. Without either, it is empty."""
-    features, found = getattr(dataset, "features", None) or {}, Provenance.of(dataset).report
-    column = (
-        next((name for name in (format_of(dataset).labels, "labels") if name in features), None) if features else None
-    )
-    feature = features.get(column)
-    names = getattr(getattr(feature, "feature", feature), "names", None)
-    return names or (found.label_names if found and column else None) or []
+def label_names_of(dataset: Any, columns: Sequence[str] | None = None) -> list[str]:
+    """Those of the classes, or of the places in a vector of labels, in the format's or the first of other `columns`."""
+    if not (features := getattr(dataset, "features", None)):
+        return []
+    for name in filter(features.__contains__, columns or [*format_of(dataset).columns("labels"), "labels"]):
+        names, report = (
+            getattr(getattr(features[name], "feature", features[name]), "names", None),
+            Provenance.of(dataset).report,
+        )
+        return names or (report and name != "leaf_labels" and report.label_names) or []
+    return []

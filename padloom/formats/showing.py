@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from collators.token_columns import mask_key
 from loading_scripts.core.arrays import IGNORE
 from loading_scripts.pages.rows import FIRST_SLOT, in_document_order
 from loading_scripts.tokens.tokenizers import Tokenizer
@@ -42,6 +43,13 @@ def text(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterato
     if labels is not None and not per_token:
         pieces += [Segment("label", "note"), Segment(_label(labels, names), "target")]
     yield Line(0, pieces)
+
+
+def sides(columns: list[str], row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
+    """Each of several columns of ids, on a line of its own."""
+    for column in filter(row.__contains__, columns):
+        real = row.get(mask_key(column), np.ones_like(row[column]))
+        yield Line(1, [Segment(column, "note"), *tokens(row[column], np.full(len(real), IGNORE), real, tokenizer)])
 
 
 def _label(label: np.ndarray, names: list[str]) -> str:

@@ -1,5 +1,6 @@
 """One batch, as the model gets it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from datasets import Dataset
 from loading_scripts.tokens.tokenizers import Tokenizer
 from padloom.formats.format import Format
 from padloom.formats.provenance import label_names_of, options_of
-from padloom.formats.showing import Line, Segment
+from padloom.formats.showing import Line, Segment, sides, text
 
 MOST_ROWS, MOST_LINES = 8, 40
 """No further row is begun after either."""
@@ -30,10 +31,11 @@ def decoded_batch(
     except ValueError as error:
         return _note(f"These rows give no batch. {error}")
     arrays: dict[str, Any] = {key: value for key, value in batch.items() if isinstance(value, np.ndarray)}
-    lines: list[Line] = []
+    lines, show, ids = list[Line](), format.part("show"), format.columns("ids")
+    show = partial(sides, ids) if show is text and ids != ["input_ids"] else show
     for number in range(min(len(rows), MOST_ROWS)):
         row, head = {key: value[number] for key, value in arrays.items()}, Segment(f"row {number}:", "note")
-        shown = list(format.part("show")(row, tokenizer, label_names_of(split)))
+        shown = list(show(row, tokenizer, label_names_of(split)))
         first = shown.pop(0).pieces if shown and not shown[0].depth else []
         lines += [Line(0, [head, *first]), *shown]
         if len(lines) >= MOST_LINES:
@@ -41,5 +43,5 @@ def decoded_batch(
     return {key: list(value.shape) for key, value in arrays.items()}, lines
 
 
-def _note(text: str) -> tuple[dict[str, list[int]], list[Line]]:
-    return {}, [Line(0, [Segment(text, "note")])]
+def _note(why: str) -> tuple[dict[str, list[int]], list[Line]]:
+    return {}, [Line(0, [Segment(why, "note")])]

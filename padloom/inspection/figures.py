@@ -47,33 +47,39 @@ class SplitFigures:
 
 def figures_of(split: Dataset, name: str, format: Format, batch_size: int, tokenizer: Tokenizer) -> SplitFigures:
     length, report = format.length(split.column_names), Provenance.of(split).report
-    ids, label = (role if role in split.features else None for role in (format.ids, format.labels))
+    ids, label_columns = (format.columns(role, split.features) for role in ("ids", "labels"))
     unknown_id = tokenizer.unk_token_id if tokenizer is not None and ids else None
-    label_parts: list[pa.Array] = []
+    measured = length.columns if length else []
     length_parts, tokens, unknown = [], 0, 0
-    wanted = [column for column in {length and length.column, ids, label} if column]
-    for table in tables_of(split.select_columns(wanted)) if wanted else ():
-        length_parts += [lengths_of(table[length.column])] if length else []
-        label_parts += table[label].chunks if label else []
-        if ids:
-            values = pc.list_flatten(table[ids], recursive=True).to_numpy()
+    for table in tables_of(split.select_columns(list({*measured, *ids}))) if measured or ids else ():
+        length_parts += [np.stack([lengths_of(table[column]) for column in measured], 1)] if measured else []
+        for values in (pc.list_flatten(table[column], recursive=True).to_numpy() for column in ids):
             tokens, unknown = tokens + len(values), unknown + int((values == unknown_id).sum())
-    lengths = np.concatenate(length_parts) if length else None
+    sides = np.concatenate(length_parts) if length else None
+    lengths = None if sides is None else sides.max(1)
 
     padding = None
-    if lengths is not None and format.can_collate(split.features):
-        shuffled = np.random.default_rng(0).permutation(lengths).astype(np.int64)
-        firsts = np.arange(0, len(lengths), batch_size)
-        places = int(np.maximum.reduceat(shuffled, firsts) @ np.diff(firsts, append=len(lengths)))
+    if sides is not None and format.can_collate(split.features):
+        shuffled = np.random.default_rng(0).permutation(sides).astype(np.int64)
+        firsts = np.arange(0, len(sides), batch_size)
+        places = int(np.maximum.reduceat(shuffled, firsts).sum(1) @ np.diff(firsts, append=len(sides)))
         places *= (width := format.item_width(report.options if report else {}))
-        if ids is None or width > 1 or is_flat(split, ids):  # Of other nested ids, no one knows how they are padded.
-            padding = 1 - (tokens if ids else int(lengths.sum())) / places if places else 0.0
+        if width > 1 or all(is_flat(split, column) for column in ids):  # No one knows how other nested ids are padded.
+            padding = 1 - (tokens if ids else int(sides.sum())) / places if places else 0.0
 
-    labels = pa.chunked_array(label_parts) if label else None
+    labels, values, unlabelled = dict[str, int](), list[Bin](), 0
+    for column in label_columns:
+        stored = pa.chunked_array(
+            [part for table in tables_of(split.select_columns(column)) for part in table[0].chunks]
+        )
+        classes, bins = _label_counts(stored, split.features[column], report.label_names if report else None)
+        labels |= {f"{column}: {name}" if label_columns[1:] else name: count for name, count in classes.items()}
+        values, unlabelled = values + bins, max(unlabelled, stored.null_count)
     return SplitFigures(
         len(split),
-        *_label_counts(labels, split.features.get(label), report.label_names if report else None),
-        unlabelled=labels.null_count if labels else 0,
+        labels,
+        values,
+        unlabelled,
         length_unit=length.unit if length else None,
         lengths=[] if lengths is None else _whole_bins(lengths),
         median_length=None if lengths is None else float(np.median(lengths)),
@@ -88,19 +94,19 @@ def _prefix_share(split: Dataset, format: Format, batch_size: int) -> float | No
     if not issubclass(format.part("collator"), CausalCollator) or Provenance.of(split).packed:
         return None
     chosen = np.random.default_rng(0).permutation(len(split))[: batch_size * PREFIX_BATCHES]
-    rows, repeated, tokens = split.select_columns(format.ids).with_format("arrow"), 0, 0
+    rows, repeated, tokens = split.select_columns(format.columns("ids")).with_format("arrow"), 0, 0
     for start in range(0, len(chosen), batch_size):
-        ids = rows[chosen[start : start + batch_size]][format.ids]
+        ids = pa.chunked_array(
+            [part for side in rows[chosen[start : start + batch_size]].columns for part in side.chunks]
+        )
         prefixes = Prefixes.of(pc.list_flatten(ids).to_numpy(), lengths_of(ids))
         repeated, tokens = repeated + int(prefixes.shared.sum()), tokens + int(prefixes.lengths.sum())
     return repeated / max(tokens, 1)
 
 
 def _label_counts(
-    labels: pa.ChunkedArray | None, feature: object, places: list[str] | None
+    labels: pa.ChunkedArray, feature: object, places: list[str] | None
 ) -> tuple[dict[str, int], list[Bin]]:
-    if labels is None:
-        return {}, []
     values = pc.list_flatten(labels, recursive=True) if hasattr(feature, "feature") else labels
     if pa.types.is_nested(values.type):
         return {}, []

@@ -84,7 +84,7 @@ def keys_for(splits: Mapping[str, Dataset], format: Format, tokenizer: Tokenizer
         raise ValueError("The splits have no column in common. Inspect one at a time.")
     if texts := [name for name in format.text if name in shared]:
         return Keys(texts), Keys(texts[:1] if format.name else texts, folded_text)
-    exact = Keys([length.column] if (length := format.length(shared)) else shared)
+    exact = Keys(length.columns if (length := format.length(shared)) else shared)
     if tokenizer is None or exact.columns != ["input_ids"] or not is_flat(first, "input_ids"):
         return exact, exact
     if format.group is None:

@@ -47,7 +47,7 @@ class Answers:
 
     def beside(self, rows: Dataset, indices: np.ndarray, prediction: pa.Array, score: pa.Array) -> pa.Table:
         """The answers after the columns of the rows at `indices`."""
-        kept = [name for name in rows.column_names if name not in (*FOR_THE_MODEL, self.format.ids)]
+        kept = [name for name in rows.column_names if name not in (*FOR_THE_MODEL, *self.format.columns("ids"))]
         if taken := {"prediction", "score"}.intersection(kept):
             raise ValueError(f"The rows have a column {taken.pop()!r} already. Rename it first.")
         table = rows.select_columns(kept).with_format("arrow")[:] if kept else {}

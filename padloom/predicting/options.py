@@ -19,7 +19,9 @@ def label_options(dataset: Any, column: str | None = None) -> dict[str, Any]:
     `column` names other labels than the format's, such as `leaf_labels`.
     """
     for split in dataset.values() if isinstance(dataset, Mapping) else [dataset]:
-        if (name := column or format_of(split).labels) in (split.features or ()):
+        for name in filter(
+            (split.features or {}).__contains__, [column] if column else format_of(split).columns("labels")
+        ):
             names, problem = _names_and_problem(split, name)
             if problem == "single_label_classification" and len(names) < 2:
                 raise ValueError(f"There is only the class {names[0]!r}. Name all classes with label_names=.")

@@ -19,7 +19,7 @@ from loading_scripts.core.arrays import joined
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.core.unlabelled import as_stored
 from loading_scripts.tokens.tokenizers import Tokenizer, TokenizerSpec, load_tokenizer, save_exactly
-from padloom.fetch.tables import lengths_of, tables_of
+from padloom.fetch.tables import row_lengths, tables_of
 from padloom.formats.format import Format
 from padloom.formats.provenance import UnknownTokenizer, format_of, tokenizer_of
 from padloom.sharing.blocks import digests_of
@@ -69,7 +69,7 @@ def _tokenizer(splits: dict[str, Any], features: Features) -> Tokenizer | None:
         return tokenizer_of(splits)
     except UnknownTokenizer as error:
         had_one = any(build.tokenizer is not None for build in Provenance.of(splits).builds)
-        if had_one and any(name.endswith("input_ids") for name in features):
+        if had_one and any(name.endswith("_ids") and name != "token_type_ids" for name in features):
             raise UnknownTokenizer(f"{error} Pass the one that belongs with them as tokenizer=.") from None
     return None
 
@@ -109,7 +109,7 @@ def write_rows(tables: Iterable[pa.Table], features: Features, format: Format, w
         table = as_stored(table, features)
         # A column of images or audio may hold only the paths of local files.
         writer.write_table(embed_table_storage(table_cast(table.select(schema.names), schema)))
-        lengths = lengths_of(table[length.column]) if length else np.zeros(1)
+        lengths = row_lengths(table, length.columns) if length else np.zeros(1)
         labelled = len(table) - table["label"].null_count if "label" in features else 0
         figures += Figures(
             len(table), table.nbytes, labelled, int(lengths.min()), int(lengths.max()), int(lengths.sum())

@@ -9,7 +9,7 @@ from loading_scripts.files.readers.delimited import DelimitedReader
 from loading_scripts.files.readers.json_files import json_reader
 from loading_scripts.files.readers.lines import FASTTEXT_MARK, FastTextReader, LineReader
 from loading_scripts.files.readers.parquet import ParquetReader
-from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, matches
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records
 from loading_scripts.files.readers.sniffing import find_dialect
 from loading_scripts.files.readers.workbooks import WorkbookReader
 
@@ -48,8 +48,7 @@ def _delimited(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> R
     dialect = find_dialect(file, keys, options)
     if (len(dialect.names) == 1 or dialect.delim == " ") and dialect.quoting == "none":
         return LineReader(dialect.names, dialect.preamble if dialect.has_header else 0, dialect.has_header)
-    text_key = next((key for key in options.main_keys(keys) if matches(key, dialect.names)), keys[0])
-    return DelimitedReader(dialect, options, text_key)
+    return DelimitedReader(dialect, options, options.main_keys(keys))
 
 
 @reads(".txt")

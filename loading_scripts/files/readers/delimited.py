@@ -11,26 +11,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
-from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import TOO_LARGE
 from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
-from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, matches, places_of
+from loading_scripts.files.readers.headers import Header
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records
 from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_table
-from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE, named_width
+from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
 
 
 @dataclass
 class DelimitedReader(Reader):
     dialect: Dialect
     options: ReaderOptions
-    text_key: str
+    main_keys: list[str]
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        dialect, names = self.dialect, list(self.dialect.names)
-        wanted = places_of(keys, names, Place(Shard(shard.file), dialect.preamble))
-        named = named_width(names, wanted.values())
-        spare = range(named, len(names)) if self.options.extra_cells != "ignore" else ()
+        dialect, place = self.dialect, Place(Shard(shard.file), self.dialect.preamble)
+        header = Header(dialect.names, place, keys, self.main_keys, self.options.extra_cells, dialect.delim)
+        names, wanted = header.names, header.wanted
+        spare = range(header.named, len(names)) if header.extra_cells != "ignore" else ()
         lacks_header = not dialect.has_header and not shard.start
         with line_blocks(shard, len(wanted)) as blocks:
             line = 1 if shard.start else 1 + sum(1 for _ in islice(blocks.lines(), dialect.preamble))
@@ -42,7 +43,7 @@ class DelimitedReader(Reader):
                     records.last_row = dialect.cells(last.decode()) if len(last) < BLOCK_SIZE else ()
                     line += len(table)
                 else:
-                    records, line = self._parse(data.decode(), blocks.lines(), Place(shard, line), wanted, named)
+                    records, line = self._parse(data.decode(), blocks.lines(), Place(shard, line), header)
                 if records:
                     records.decimal_comma = dialect.delim == ";"
                     records.lacks_header, lacks_header = lacks_header, False
@@ -75,18 +76,17 @@ class DelimitedReader(Reader):
                         break
                 yield sizes
 
-    def _parse(
-        self, text: str, rest: Iterator[str], start: Place, wanted: dict[str, int], named: int
-    ) -> tuple[Records, int]:
-        """Read any block, and say which line is next. Only the first `named` columns have a name."""
-        names, lines, unquoted = list(self.dialect.names), LINE.findall(text), dict[int, dict[str, list[str]]]()
+    def _parse(self, text: str, rest: Iterator[str], start: Place, header: Header) -> tuple[Records, int]:
+        """Read any block, and say which line is next."""
+        names, named, wanted = header.names, header.named, header.wanted
+        lines, unquoted = LINE.findall(text), dict[int, dict[str, list[str]]]()
         reader = self.dialect.reader(chain(lines, rest))
         numbers, line = [], start.number
         cells: list[str] = []
         try:
             for row in reader:
                 if len(row) != len(names) or not row[0].strip() or row == names or any(row[named:]):
-                    row = self._fitted(row, named, Place(start.shard, line), lines[line - start.number])
+                    row = self._fitted(row, header, Place(start.shard, line), lines[line - start.number])
                 if row:
                     numbers.append(line)
                     cells += row
@@ -100,25 +100,14 @@ class DelimitedReader(Reader):
         columns = {key: cells[at :: len(names)] for key, at in wanted.items()}
         return Records(start.shard, numbers, columns, names, last_row=cells[-len(names) :], unquoted=unquoted), line
 
-    def _fitted(self, row: list[str], named: int, place: Place, line: str) -> list[str]:
-        """Look closer at an unusual row: it is nothing if blank, and an error if it doesn't fit the header."""
-        names, extra_cells = list(self.dialect.names), self.options.extra_cells
-        if len(row) == len(names) == 1:
+    def _fitted(self, row: list[str], header: Header, place: Place, line: str) -> list[str]:
+        """Look closer at an unusual row. It is nothing if it is blank."""
+        if len(row) == len(header.names) == 1:
             return row  # With one column, `""` is an empty text and not a blank line.
-        if not any(map(str.strip, row)):
-            return []
-        if row == names:
-            raise FormatError(
-                f"{place}: the header appears again, as when files are joined. "
-                "Remove this line, or pass the files as a list."
-            )
-        used = len(row) if len(row) > len(names) else max(at + 1 for at, cell in enumerate(row) if cell.strip())
-        if len(row) < len(names) or (used > named and extra_cells == "error"):
-            raise self._width_error(row, named, place, line)
-        if used > named and extra_cells == "join":
-            (at, *_), surplus = matches(self.text_key, names) or [named - 1], used - named
-            row = [*row[:at], self.dialect.delim.join(row[at : at + surplus + 1]), *row[at + surplus + 1 : used]]
-        return row[:named] + [""] * (len(names) - named)
+        advice = (
+            f" Text with the delimiter needs quotes; if it has them, check delim= and quoting=.{self._hint([line])}"
+        )
+        return header.fitted(row, place, advice) if any(map(str.strip, row)) else []
 
     def _lines_as_rows(self, row: list[str], wanted: dict[str, int], line: int) -> dict[int, dict[str, list[str]]]:
         """The wanted cells of each line of a row, if each line would be a whole row but for the quotes."""
@@ -130,19 +119,6 @@ class DelimitedReader(Reader):
         broken = next(at for at, cell in enumerate(row) if "\n" in cell or "\r" in cell)
         places = {key: at if at <= broken else at - len(row) for key, at in wanted.items()}
         return {line: {key: [part.split(delim)[at] for part in lines] for key, at in places.items()}}
-
-    def _width_error(self, row: list[str], named: int, place: Place, line: str) -> FormatError:
-        names = self.dialect.names
-        found = f"the row has {len(row)} cells, but there are {len(names)} columns ({listed(names)})"
-        if len(row) == len(names):
-            found = f"{shown(next(filter(str.strip, row[named:])))} stands in a column that has no name"
-        advice = (
-            "It may be cut"
-            if len(row) < len(names)
-            else 'Put quotes around text that holds the delimiter, or pass extra_cells="join" to give such cells '
-            'back to the text or extra_cells="ignore" to leave them out'
-        )
-        return FormatError(f"{place}: {found}. {advice}; if not, check delim= and quoting=.{self._hint([line])}")
 
     def _quoting_error(self, place: Place, error: csv.Error, lines: list[str]) -> FormatError:
         if "field limit" in str(error):

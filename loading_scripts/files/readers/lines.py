@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loading_scripts.core.arrays import batched, is_blank
+from loading_scripts.core.arrays import is_blank
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed
 from loading_scripts.files.line_blocks import line_blocks, with_line_feeds
@@ -85,14 +85,13 @@ class PairReader(Reader):
     """What a blank line may hold, in place of white space."""
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        for block in batched(self._rows(shard), lambda row: 128 + len(row[1]) + len(row[2]), 2 * BLOCK_SIZE):
-            numbers, own, others = map(list, zip(*block, strict=True))
+        for numbers, own, others in self._blocks(shard):
             yield Records(shard, numbers, {self.key: own, self.partner_key: others}, [self.key, self.partner_key])
 
-    def _rows(self, shard: Shard) -> Iterator[tuple[int, str, str]]:
+    def _blocks(self, shard: Shard) -> Iterator[tuple[list[int], list[str], list[str]]]:
         assert shard.partner
         sides = (chain.from_iterable(block for _, block in side.lines()) for side in (shard, shard.partner))
-        in_both = 0
+        numbers, owns, others, size, in_both = list[int](), list[str](), list[str](), 0, 0
         for number, (own, other) in enumerate(zip_longest(*sides), 1):
             in_both += own is not None and other is not None
             if not (own or "").strip(self.padding) and not (other or "").strip(self.padding):
@@ -103,7 +102,13 @@ class PairReader(Reader):
                     f"{Place(longer, number)}: {shorter.file.name} has only {shorter.lines_before() + in_both:,} "
                     "lines, so the two files don't match. Each record must stand on one line, the same in both."
                 )
-            yield number, own.removesuffix("\n"), other.removesuffix("\n")
+            numbers.append(number)
+            owns.append(own.removesuffix("\n"))
+            others.append(other.removesuffix("\n"))
+            if (size := size + len(own) + len(other)) > BLOCK_SIZE:
+                yield numbers, owns, others
+                numbers, owns, others, size = [], [], [], 0
+        yield numbers, owns, others
 
     def divide(self, shard: Shard, step: int) -> list[Shard]:
         """Both files are cut at the same lines."""

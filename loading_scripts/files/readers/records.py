@@ -198,14 +198,6 @@ def twice(place: object, key: str) -> FormatError:
     return FormatError(f"{place}: the column {shown(key)} is named twice. Rename or remove one of them.")
 
 
-def places_of(keys: Iterable[str], names: Sequence[str], header: object) -> dict[str, int]:
-    """The column of each of the keys that a table has. `header` is the place of its names."""
-    found = {key: places for key in keys if (places := matches(key, names))}
-    for key in (key for key, places in found.items() if len(places) > 1):
-        raise twice(header, key)
-    return {key: places[0] for key, places in found.items()}
-
-
 def folded(name: str) -> str:
     return name.strip().casefold()
 

@@ -1,4 +1,4 @@
-"""Parses the regular blocks of JSON Lines with Arrow, and long lines with simdjson. Both are much faster than `json`.
+"""Parses the regular blocks of JSON Lines with Arrow, which is much faster than `json`.
 
 Arrow guesses types and tells no line numbers. So it gets only blocks in which every line is one object, whose wanted
 values have the plain types of the first line's. `json` reads all others, and says what is wrong with them.
@@ -7,13 +7,11 @@ values have the plain types of the first line's. `json` reads all others, and sa
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import simdjson
 from pyarrow import json
 
 from loading_scripts.files.data_files import BLOCK_SIZE, Place
@@ -27,8 +25,8 @@ from loading_scripts.files.readers.records import Records
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 FEWEST_LINES = 50
 """Fewer or longer lines gain nothing."""
-LONG_LINE, LARGEST_BLOCK = 4096, 8 * BLOCK_SIZE
-"""Both parsers take several times the memory of what they read."""
+LARGEST_BLOCK = 8 * BLOCK_SIZE
+"""Arrow takes several times the memory of what it reads."""
 
 
 def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records | None:
@@ -56,20 +54,6 @@ def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records |
     both = from_dicts(start.shard, [], [first, last], [], start.unit)
     numbers = range(start.number, start.number + len(ends))
     return replace(both, numbers=numbers, columns=columns, names=all_names(first, sorted(present)))
-
-
-def long_record(line: bytes, parser: simdjson.Parser) -> dict[str, Any] | None:
-    """A document or a page, read by simdjson, or `None` unless it is plainly an object that names each key once."""
-    if not LONG_LINE <= len(line) <= LARGEST_BLOCK or not line.startswith(b"{"):
-        return None
-    try:
-        parsed: Any = parser.parse(line)
-        record = parsed.as_dict()
-    except (ValueError, RuntimeError):
-        return None
-    inner = chain.from_iterable(value for value in record.values() if isinstance(value, list))
-    kinds = set(map(type, record.values())) - {list} | set(map(type, inner))
-    return record if len(parsed) == len(record) and kinds.isdisjoint((list, dict)) else None
 
 
 def _ends_of_objects(data: bytes) -> np.ndarray | None:

@@ -3,22 +3,20 @@
 import csv
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, product
 
 from loading_scripts.files.data_files import DataFile, Shard
-from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import LARGEST_HEADER
 from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
-from loading_scripts.files.readers.records import ReaderOptions, folded, matches
+from loading_scripts.files.readers.headers import HEADER_WITHIN, filled, is_header, no_header
+from loading_scripts.files.readers.records import ReaderOptions, folded
 from loading_scripts.files.readers.regular_csv import has_whole_rows
 
-HEADER_WITHIN = 50
-"""The header must be among this many lines that are not blank."""
 EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]*', re.IGNORECASE)
-UNNAMED = re.compile(r"\s*|Unnamed: \d+")
 BACKSLASH_ADVICE = 'If quotes are escaped with a backslash, as Spark writes them, pass quoting="backslash".'
 
 Head = list[tuple[int, str]]
@@ -40,7 +38,8 @@ def find_dialect(file: DataFile, keys: Sequence[str], options: ReaderOptions) ->
         dialect = _with_given_names(head, delims, options.column_names)
     else:
         dialect = _with_header(file, head, delims, keys, options)
-    if options.quoting is None and dialect.delim == "\t" and len(dialect.names) > 1 and _is_regular(file, dialect):
+    is_tabbed = options.quoting is None and dialect.delim == "\t" and len(dialect.names) > 1
+    if is_tabbed and not any(_lines_past_regular_blocks(file, dialect)):
         return replace(dialect, is_regular=True)
     return replace(dialect, quoting=options.quoting or _quoting(file, dialect))
 
@@ -64,36 +63,6 @@ def _with_header(file: DataFile, head: Head, delims: list[str], keys: Sequence[s
     raise no_header(f"{file.name}:{number}", max((_cells(line, delim) for delim in delims), key=len), keys[0], options)
 
 
-def is_header(names: list[str], above: Iterable[list[str]], keys: Sequence[str]) -> bool:
-    """The header is the first row that names the text column.
-
-    Rows above it are skipped only if they cannot be records: they fill fewer cells than the header does,
-    or the header names a second wanted column.
-    """
-    if not matches(keys[0], names):
-        return False
-    return all(_filled(row) < _filled(names) for row in above) or sum(bool(matches(key, names)) for key in keys) > 1
-
-
-def named_width(names: Sequence[str], wanted: Iterable[int]) -> int:
-    """How many columns there are up to the last that has a name, or is wanted."""
-    return 1 + max([*wanted, *(at for at, name in enumerate(names) if not UNNAMED.fullmatch(name)), 0])
-
-
-def no_header(place: object, first: list[str], key: str, options: ReaderOptions) -> FormatError:
-    fix = f"Name the right column with {options.key_option}=" if options.key_option else "Rename the right column"
-    spaced = len(first) == 1 and re.match(r"-?\d+ ", first[0])
-    return FormatError(
-        f"{place}: there is no column {shown(key)}; the first line holds {listed(first)}. {fix} or, if the file has no "
-        "header, name all of them with column_names=."
-        + (f' For a label, a space and a text, pass delim=" ", column_names=["label", "{key}"].' if spaced else "")
-    )
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
-
-
 def _with_given_names(head: Head, delims: list[str], names: Sequence[str]) -> Dialect:
     number, first = head[0]
     whole = next((line for _, line in head if len(line) <= LARGEST_HEADER), "")
@@ -101,12 +70,6 @@ def _with_given_names(head: Head, delims: list[str], names: Sequence[str]) -> Di
     if list(map(folded, _cells(first, delim))) == list(map(folded, names)):
         return Dialect(delim, names, number)
     return Dialect(delim, names, number - 1, has_header=False)
-
-
-def _is_regular(file: DataFile, dialect: Dialect) -> bool:
-    with line_blocks(Shard(file)) as blocks:
-        list(islice(blocks.lines(), dialect.preamble))
-        return all(has_whole_rows(data, dialect) for data in blocks)
 
 
 def _quoting(file: DataFile, dialect: Dialect) -> str:
@@ -135,19 +98,19 @@ def _rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[st
         yield from dialect.rows_with_lines(islice(stream, dialect.preamble, None))
 
 
-def _rows_past_regular_blocks(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[str]]]:
+def _lines_past_regular_blocks(file: DataFile, dialect: Dialect) -> Iterator[str]:
     with line_blocks(Shard(file)) as blocks:
         list(islice(blocks.lines(), dialect.preamble))
         odd = next((data for data in blocks if not has_whole_rows(data, dialect)), b"")
-        yield from dialect.rows_with_lines(chain(LINE.findall(odd.decode()), blocks.lines()))
+        yield from chain(LINE.findall(odd.decode()), blocks.lines())
 
 
 def _follows(file: DataFile, dialect: Dialect) -> bool:
     """Whether a file follows a way of quoting from start to end, and no quote swallows whole rows."""
     gaps = len(dialect.names) - 1
     try:
-        for row, lines in _rows_past_regular_blocks(file, dialect):
-            if len(row) != gaps + 1 and _filled(row):
+        for row, lines in dialect.rows_with_lines(_lines_past_regular_blocks(file, dialect)):
+            if len(row) != gaps + 1 and filled(row):
                 return False
             if gaps and len(lines) > 1 and all(line.count("\t") == gaps for line in lines if line.strip()):
                 return False

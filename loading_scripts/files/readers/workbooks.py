@@ -17,7 +17,8 @@ from loading_scripts.files.binary import refuse_binary
 from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, listed, printable, shown
 from loading_scripts.files.limits import LARGEST_WORKBOOK, MOST_CELLS
-from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, folded, matches, places_of
+from loading_scripts.files.readers.headers import HEADER_WITHIN, Header, is_header, no_header
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, folded
 from loading_scripts.files.readers.sheet_xml import (
     BadCell,
     SheetNotes,
@@ -26,7 +27,6 @@ from loading_scripts.files.readers.sheet_xml import (
     notes_on,
     sheet_paths,
 )
-from loading_scripts.files.readers.sniffing import HEADER_WITHIN, is_header, named_width, no_header
 
 ROWS_PER_BLOCK = 4096
 Row = tuple[int, list[Any]]
@@ -43,41 +43,17 @@ class WorkbookReader(Reader):
         if not (head := list(islice(rows, HEADER_WITHIN))):
             return
         names, skipped = self._header(shard, head)
-        wanted = places_of(keys, names, Place(shard, head[skipped - 1][0], "row"))
-        named, block, lacks_header = named_width(names, wanted.values()), head[skipped:], not skipped
+        place, options = Place(shard, head[skipped - 1][0], "row"), self.options
+        header = Header(names, place, keys, options.main_keys(self.keys), options.extra_cells, options.delim or ",")
+        block, lacks_header = head[skipped:], not skipped
         while block := block + list(islice(rows, ROWS_PER_BLOCK)):
             for number, cells in block:
-                if cells == names or any(cells[named:]) or BadCell in map(type, cells):
-                    self._check(Place(shard, number, "row"), cells, names, wanted, named)
-            columns = {key: [cells[at] for _, cells in block] for key, at in wanted.items()}
+                if cells == names or any(cells[header.named :]) or BadCell in map(type, cells):
+                    cells[:] = _checked(cells, header, Place(shard, number, "row"))
+            columns = {key: [cells[at] for _, cells in block] for key, at in header.wanted.items()}
             numbers = [number for number, _ in block]
             yield Records(shard, numbers, columns, names, "row", lacks_header=lacks_header, last_row=block[-1][1])
             block, lacks_header = [], False
-
-    def _check(self, place: Place, cells: list[Any], names: list[str], wanted: dict[str, int], named: int) -> None:
-        """With `extra_cells="join"`, the cells are changed."""
-        if cells == names:
-            raise FormatError(f"{place}: the header appears again. Remove this row.")
-        if any(cells[named:]) and self.options.extra_cells != "ignore":
-            self._join_extra_cells(place, cells, names, named)
-        for cell in (cells[at] for at in wanted.values() if type(cells[at]) is BadCell):
-            raise FormatError(
-                f"{place}: the cell {cell.name} {cell.cause}. Write its text, after an apostrophe if it begins with "
-                "=, + or -. To store the values of formulas, save the workbook in a spreadsheet program."
-            )
-
-    def _join_extra_cells(self, place: Place, cells: list[Any], names: list[str], named: int) -> None:
-        if not (filled := [at for at in range(named, len(cells)) if str(cells[at] or "").strip()]):
-            return
-        if self.options.extra_cells == "error":
-            raise FormatError(
-                f"{place}: {shown(cells[filled[0]])} stands in a column that has no name. Name the column, or pass "
-                'extra_cells="join" to give such cells back to the text or extra_cells="ignore" to leave them out.'
-            )
-        at = next((found[0] for key in self.options.main_keys(self.keys) if (found := matches(key, names))), named - 1)
-        end = at + filled[-1] + 2 - named
-        cells[at:end] = [(self.options.delim or ",").join(map(str, cells[at:end]))]
-        cells += [""] * (len(names) - len(cells))
 
     def _header(self, shard: Shard, head: list[Row]) -> tuple[list[str], int]:
         """The names of the columns, and how many of the first rows are no records."""
@@ -127,6 +103,16 @@ class WorkbookReader(Reader):
         if len(filled := [sheet for sheet in sheets if sheet.start] or sheets[:1]) != 1:
             raise FormatError(f"{name}: the sheets are {listed(workbook.sheet_names)}. Choose one with sheet=.")
         return filled[0]
+
+
+def _checked(cells: list[Any], header: Header, place: Place) -> list[Any]:
+    cells = header.fitted(cells, place)
+    for cell in (cells[at] for at in header.wanted.values() if type(cells[at]) is BadCell):
+        raise FormatError(
+            f"{place}: the cell {cell.name} {cell.cause}. Write its text, after an apostrophe if it begins with "
+            "=, + or -. To store the values of formulas, save the workbook in a spreadsheet program."
+        )
+    return cells
 
 
 def _filled_rows(sheet: Any, notes: SheetNotes) -> Iterator[Row]:
