@@ -15,7 +15,7 @@ from padloom.models import HBertForPreTraining
 from tests import test_page_models
 from tests.families import tiny_model
 from tests.helpers import run_rank
-from tests.test_predictions import LABELS, set_up
+from tests.padloom.predicting.test_predictions import LABELS, set_up
 from tests.unpadding import (
     LENGTHS,
     assert_close,

@@ -196,7 +196,7 @@ def test_another_batch_size_is_refused(batch_size):
 JOB = """
 import json, os, torch, padloom
 from transformers import Trainer, TrainingArguments
-from tests.test_lanes import COLLATOR, Lstm, epoch, joined, texts_in
+from tests.padloom.batching.test_lanes import COLLATOR, Lstm, epoch, joined, texts_in
 
 dataset = padloom.load_dataset("sentiment", data_files="a.jsonl", label_key=None, split="train")
 lanes = padloom.Lanes(dataset, 8, seq_length=16, samples_per_shard=3)
