@@ -10,11 +10,11 @@ from urllib.parse import unquote
 
 from loading_scripts.core.config import check_choice, name_list, option
 from loading_scripts.core.options import AUTO, TokenizingConfig
-from loading_scripts.fields.articles import ArticleField
+from loading_scripts.fields.articles import ArticleField, refuse_unknown_topics
 from loading_scripts.fields.field import Field
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.discovery import SPLIT_WORDS, SPLITS, Splits
-from loading_scripts.files.errors import FormatError, listed
+from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import Reader, Records
 from loading_scripts.files.readers.parquet import ParquetReader
 from loading_scripts.files.source import Source
@@ -49,7 +49,11 @@ class ArticlesConfig(TokenizingConfig):
 class PartitionReader(ParquetReader):
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         for records in super().read(shard, keys):
-            yield replace(records, columns={**records.columns, "topic": [shard.file.label] * len(records)})
+            yield replace(
+                records,
+                columns={**records.columns, "topic": [shard.file.label] * len(records)},
+                classes={key: names for key, names in records.classes.items() if key != "topic"},
+            )
 
 
 class Partitions(Source):
@@ -62,9 +66,8 @@ class Partitions(Source):
         return PartitionReader()
 
     def find(self) -> Splits:
-        wanted = self.topics if self.config.topics is None else self.config.topics
-        if (unknown := [topic for topic in wanted if topic not in self.topics]) or not wanted:
-            raise ValueError(f"There is no topic {listed(unknown)}. The topics are {listed(self.topics, 100)}.")
+        refuse_unknown_topics(self.config.topics, self.topics)
+        wanted = self.config.topics or self.topics
         found = {split: [file for file in files if file.label in wanted] for split, files in self._all.items()}
         return {
             split: sorted(found[split], key=lambda f: str(f.label)) for split in (*SPLITS, *found) if found.get(split)
@@ -106,7 +109,8 @@ class Articles(RecordBuilder):
     source: Partitions
 
     def make_fields(self) -> list[Field]:
-        return [ArticleField(self.config, self.encoder, self.source.topics)]
+        by_folder = self.source.has_files and not self.config.record_fn
+        return [ArticleField(self.config, self.encoder, self.source.topics if by_folder else [])]
 
 
 def _topic_name(folder_value: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from loading_scripts.conversations.field import ChatField
 from loading_scripts.conversations.layouts import OMITTABLE, WHOLE
 from loading_scripts.conversations.messages import parsed
-from loading_scripts.core.config import check_choice, name_list, option
+from loading_scripts.core.config import check_choice, name_list, option, text_key
 from loading_scripts.core.options import AUTO, RecordConfig
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.sources import SourceField
@@ -29,8 +29,9 @@ class ChatConfig(RecordConfig):
     prompt_key: list[str] | str = option(
         "prompt", "For records of two texts, the column of the user's. Several are joined by a blank line."
     )
-    completion_key: str | None = option(
-        "completion", "The column of the assistant's, or `None` to load only prompts, ready for generation."
+    completion_key: list[str] | str | None = option(
+        "completion",
+        "The column of the assistant's, several to join, or `None` to load only prompts, ready for generation.",
     )
     turns: str = option("all", 'The answers to learn: `"all"`, or only the `"last"`.')
     omit: list[str] | None = option(None, f"What to leave out on purpose: any of `{'`, `'.join(OMITTABLE)}`.")
@@ -44,6 +45,7 @@ class ChatConfig(RecordConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.completion_key = text_key("completion_key", self.completion_key)
         check_choice("overflow", self.overflow, ("error", "drop", "truncate"))
         check_choice("turns", self.turns, ("all", "last"))
         keys = name_list("prompt_key", self.prompt_key) or ["prompt"]

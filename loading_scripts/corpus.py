@@ -65,7 +65,7 @@ class DocumentFiles(Source):
     def open_reader(self, file: DataFile, keys: list[str]) -> Reader:
         document = self.config.document
         if file.suffix in DOCUMENTS or (file.suffix not in READERS and not file.start().startswith((b'{"', b"PAR1"))):
-            whole = TextFileReader(keys[0], in_pieces=not self.config.process_fn)
+            whole = TextFileReader(keys[0], in_pieces=not (self.config.process_fn or self.config.record_fn))
             return {"file": whole, "paragraph": ParagraphReader(keys[0]), "line": LineReader(keys[:1], 0)}[document]
         if document != "file":
             raise ValueError(f"document={document!r} divides text files, but {file.name} holds records.")

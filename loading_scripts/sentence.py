@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
-from loading_scripts.core.config import FileConfig, check_choice, option
+from loading_scripts.core.config import FileConfig, check_choice, option, text_key
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.field import LabelConfig
 from loading_scripts.fields.text import TextConfig, TextField
@@ -27,14 +27,17 @@ class SentenceConfig(LabelConfig, TextConfig):
 
     AUTO_LENGTH = 512
 
-    text_key: str | None = option(
-        None, "The column of the text: by default `sentence`, or else `text`. A dotted key reaches into nested records."
+    text_key: list[str] | str | None = option(
+        None,
+        "The column of the text: by default `sentence`, or else `text`. A dotted key reaches into nested records. "
+        "Several are joined by a blank line.",
     )
-    text_pair_key: str | None = option(None, "The column that holds the second text of a pair.")
+    text_pair_key: list[str] | str | None = option(None, "The column of the second text of a pair, or several.")
     label_from: str | None = option(None, 'With `"folder"`, each `.txt` file is one text, and its folder is its class.')
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.text_pair_key = text_key("text_pair_key", self.text_pair_key)
         check_choice("label_from", self.label_from, (None, "folder"))
         if self.extra_cells == "join" and self.text_pair_key:
             raise ValueError('extra_cells="join" cannot tell to which text of a pair a cell belongs. Quote the texts.')

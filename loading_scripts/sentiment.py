@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loading_scripts.core.config import check_choice, name_list, option, whole_number
+from loading_scripts.core.config import check_choice, name_list, option, text_key, whole_number
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.field import LabelField
 from loading_scripts.fields.text import TextField
-from loading_scripts.pipeline.steps import Pipeline
 from loading_scripts.sentence import Sentence, SentenceConfig
 from loading_scripts.tokens.encoder import Encoder
 from loading_scripts.tokens.sentencepiece_training import MODEL_TYPES, ensure_model
@@ -23,7 +22,7 @@ class SentimentConfig(SentenceConfig):
     tokenizer: TokenizerSpec | None = "bytes"
     max_length: int | None = option(None, "Longest row, in tokens. Longer rows are cut and counted.")
     non_binary_cols: list[str] | None = option(None, "Several label columns, stored as one float32 vector.")
-    eval_text_key: str | None = option(None, "`text_key` for the validation and test files.")
+    eval_text_key: list[str] | str | None = option(None, "`text_key` for the validation and test files.")
     eval_label_key: str | None = option(None, "`label_key` for the validation and test files.")
     vocab_size: int | None = option(
         None, "The number of pieces of a SentencePiece model that is trained because its path does not exist."
@@ -34,6 +33,7 @@ class SentimentConfig(SentenceConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.eval_text_key = text_key("eval_text_key", self.eval_text_key)
         self.non_binary_cols = name_list("non_binary_cols", self.non_binary_cols) or None
         if self.non_binary_cols and (self.label_names or self.label_type == "class" or self.eval_label_key):
             raise ValueError("non_binary_cols are floats, so label_names, label_type and eval_label_key don't apply.")
@@ -73,9 +73,12 @@ class Sentiment(Sentence):
 
     def _training_texts(self) -> Iterator[str]:
         text = self._text_field(None)
-        plain = Pipeline(self.format_name, self.config, self.source, [text], None, type(self))
-        for _, table in (
-            plain.tables(plain.splits["train"], defaultdict(Counts), "train") if "train" in plain.splits else ()
-        ):
-            for column in table.columns:
-                yield from text.cleaned(column).to_pylist()
+        fields = [
+            text,
+            *(self.config.label_fields() if self.config.stratify or self.config.bad_records == "skip" else ()),
+        ]
+        plain = self.pipeline_of(fields, None)
+        plain.survey()
+        for split, records in plain.records(plain.splits.get("train", []), defaultdict(Counts)):
+            for texts in text.inputs(records) if split == "train" else ():
+                yield from texts.to_pylist()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from loading_scripts.core.config import name_list, option
+from loading_scripts.core.config import name_list, option, text_key
 from loading_scripts.core.options import AUTO
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.text import TextConfig, TokenField
@@ -28,7 +28,9 @@ class Seq2SeqConfig(TextConfig):
     max_length: int | str | None = option(
         AUTO, "Longest input, in tokens: by default the tokenizer's limit, and 1,024 at most. Cuts are counted."
     )
-    target_key: str | None = option("target", "The column that holds the target, or `None` to load only inputs.")
+    target_key: list[str] | str | None = option(
+        "target", "The column that holds the target, several to join, or `None` to load only inputs."
+    )
     prefix: str = option("", 'What to put before each text, such as `"summarize: "`.')
     max_target_length: int | str | None = option(AUTO, "The same as `max_length`, for the target.")
     languages: list[str] | None = option(
@@ -37,6 +39,7 @@ class Seq2SeqConfig(TextConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.target_key = text_key("target_key", self.target_key)
         self.languages = [name.lower().lstrip(".") for name in name_list("languages", self.languages)] or None
         if self.languages and len(set(self.languages)) != 2:
             raise ValueError(f'languages must be two extensions, such as ["en", "de"], not {shown(self.languages)}.')

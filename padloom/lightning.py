@@ -24,7 +24,7 @@ class DataModule(LightningDataModule):
         data_dir: A folder whose file names give the splits.
         data_files: A path or glob, a list of them, or a dict of those by split.
         tokenizer: Makes the ids or, for rows that have them already, tells the collator about them.
-        options: The format's options, and `cache_dir`, `num_proc` or `streaming`.
+        options: The format's options, and `records`, `cache_dir`, `num_proc` or `streaming`.
         batch_size: Rows in a training batch, per process.
         eval_batch_size: The same for other splits; by default `batch_size`.
         num_workers: Loader processes.
@@ -57,7 +57,9 @@ class DataModule(LightningDataModule):
         self.batch_size, self.eval_batch_size, self.tokenizer, self.lanes = batch_size, eval_batch_size, None, lanes
         self.batching: dict[str, Any] = {"num_workers": num_workers, "group_by_length": group_by_length, "model": model}
         self.order: dict[str, Any] = {"shuffle": shuffle, "seed": seed}
-        format = format_at(path, has_files=data_dir is not None or data_files is not None)
+        format = format_at(
+            path, has_files=any(self.loading.get(key) is not None for key in ("data_dir", "data_files", "records"))
+        )
         if tokenizer is not None and format and format.takes_tokenizer(name):
             self.loading["tokenizer"] = tokenizer
         else:

@@ -10,6 +10,7 @@ import loading_scripts
 from loading_scripts.core.unlabelled import as_loaded
 from loading_scripts.files.discovery import DataFiles, Pattern
 from loading_scripts.files.errors import FormatError
+from loading_scripts.files.given import refuse_as_files
 from loading_scripts.pages.tags import add_html_tags
 from loading_scripts.tokens.tokenizers import load_tokenizer
 from padloom.fetch.dataset import with_fast_fetch
@@ -30,6 +31,7 @@ def load_dataset(
     *,
     data_dir: Pattern | None = None,
     data_files: DataFiles | None = None,
+    records: Any = None,
     split: Any = None,
     cache_dir: Pattern | None = None,
     streaming: bool = False,
@@ -45,6 +47,8 @@ def load_dataset(
         name: The config to load.
         data_dir: A folder whose file names give the splits.
         data_files: A path, glob, folder or URL, a list of them, or a dict of those by split.
+        records: For a format, in place of files: a DataFrame, an Arrow table, a list of dicts, a `Dataset`, a stream,
+            a dict of those by split, or the id of a dataset on the Hub.
         split: The split, or slice of one, to return. By default all are, in a dict.
         cache_dir: Where the Arrow files go.
         streaming: Read the files on every pass, and cache nothing.
@@ -55,11 +59,15 @@ def load_dataset(
     Raises:
         FormatError: A file does not hold what the format needs.
     """
-    path = os.fspath(path)
+    refuse_as_files(path=path, name=name)
+    path, has_data = os.fspath(path), any(given is not None for given in (data_dir, data_files, records))
+    options |= {} if records is None else {"records": records}
     options.pop("trust_remote_code", None)
     options |= _without_paths({"data_dir": data_dir, "data_files": data_files, "cache_dir": cache_dir})
-    format, stored = format_at(path, has_files=data_dir is not None or data_files is not None), None
+    format, stored = format_at(path, has_files=has_data), None
     if format is None and not path.endswith(".py"):
+        if records is not None:
+            raise ValueError(f"records= needs a format, but there is none named {path!r}.")
         forced = download_mode in ("force_redownload", datasets.DownloadMode.FORCE_REDOWNLOAD)
         stored = find_export(path, name, options, streaming=streaming, forced=forced)
         if stored is None or any(value is not None for key, value in options.items() if key not in OWN_OPTIONS):

@@ -38,7 +38,7 @@ def pipeline(kind, name, data, partner=None, encoding=None, **options):
     builder, fs = first_builder(kind, **options), MemoryFileSystem()
     fs.pipe({"/fuzz/data": data, "/fuzz/partner": partner or b""})
     second = None if partner is None else DataFile(fs, "/fuzz/partner", "partner.txt")
-    builder.source = kind.SOURCE(builder.config, None, None, {})
+    builder.source = kind.SOURCE(builder.config)
     builder.source.find = lambda: {"train": [DataFile(fs, "/fuzz/data", name, encoding, second)]}
     return builder.make_pipeline()
 

@@ -10,7 +10,7 @@ from datasets import BuilderConfig
 
 from loading_scripts.files.errors import did_you_mean, listed, shown
 
-LOAD_ARGUMENTS = ("data_files", "data_dir", "split", "cache_dir", "streaming", "num_proc", "download_mode")
+LOAD_ARGUMENTS = ("data_files", "data_dir", "records", "split", "cache_dir", "streaming", "num_proc", "download_mode")
 
 
 def option(default: Any, text: str) -> Any:
@@ -57,7 +57,8 @@ class FileConfig(BuilderConfig):
                 )
 
     def options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.option_names()}
+        values = {name: getattr(self, name) for name in self.option_names()}
+        return {name: value.parts if isinstance(value, JoinedKey) else value for name, value in values.items()}
 
     def key_options(self) -> dict[str, Any]:
         """The options as they count in the cache key. For text files, UTF-8 is the default."""
@@ -87,3 +88,22 @@ def name_list(name: str, value: str | Sequence[str] | None) -> list[str]:
     if not all(isinstance(item, str) for item in names):
         raise ValueError(f"{name} must be a list of names, not {shown(value)}.")
     return names
+
+
+class JoinedKey(str):
+    """The key under which the pipeline puts the texts of several columns, joined."""
+
+    parts: list[str]
+
+
+def text_key(name: str, value: Any) -> Any:
+    """An option that names the column of a text, or several."""
+    if value is None or isinstance(value, str):
+        return value
+    if not (parts := name_list(name, value)):
+        raise ValueError(f"{name} must name at least one column.")
+    if not parts[1:]:
+        return parts[0]
+    key = JoinedKey(" + ".join(parts))
+    key.parts = parts
+    return key

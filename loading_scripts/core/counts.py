@@ -1,14 +1,14 @@
 """What was read, stored, cut and left out in one split."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-MOST_UNUSED = 1000
+MOST_UNUSED, MOST_NAMED = 1000, 1000
 TEXTS = "texts"
 
 
@@ -20,7 +20,7 @@ class Counts:
     losses: Counter[str] = field(default_factory=Counter)
     """For each way in which records are cut or left out, such as `"truncated"`, how many were."""
     skipped: list[str] = field(default_factory=list)
-    """The error of each record that was left out for being bad."""
+    """The errors of the first records that were left out for being bad."""
     tokens: Counter[str] = field(default_factory=Counter)
     """For each kind of text that a record has, such as `"texts"` and `"targets"`."""
     unknown_tokens: Counter[str] = field(default_factory=Counter)
@@ -29,9 +29,10 @@ class Counts:
     unused: Counter[str] = field(default_factory=Counter)
     """Its keys are the columns that no row was made from."""
 
-    def skip(self, error: str) -> None:
-        self.losses["left out as bad"] += 1
-        self.skipped.append(error)
+    def skip(self, bad: Sequence[Any], error_of: Callable[[Any], str]) -> None:
+        if bad:
+            self.losses["left out as bad"] += len(bad)
+            self.skipped += map(error_of, bad[: max(MOST_NAMED - len(self.skipped), 0)])
 
     def note_unused(self, names: Iterable[str]) -> None:
         """Keys that differ from record to record, such as ids, would have no end."""
@@ -45,13 +46,17 @@ class Counts:
             self.tokens[kind] += len(ids)
             self.unknown_tokens[kind] += int(np.count_nonzero(ids == unknown))
 
+    def add(self, other: dict[str, Any]) -> None:
+        """`other` are the `vars` of further counts, as they are stored and sent."""
+        for name, value in other.items():
+            if isinstance(value, dict):
+                getattr(self, name).update(value)
+            else:
+                setattr(self, name, getattr(self, name) + value)
+
     @classmethod
     def total(cls, parts: Iterable[dict[str, Any]]) -> "Counts":
-        """The sum of counts that were stored or sent as their `vars`."""
         total = cls()
-        for name, value in (item for part in parts for item in part.items()):
-            if isinstance(value, dict):
-                getattr(total, name).update(value)
-            else:
-                setattr(total, name, getattr(total, name) + value)
+        for part in parts:
+            total.add(part)
         return total

@@ -2,10 +2,11 @@
 
 import csv
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,13 +26,34 @@ class PipelineConfig(FileConfig):
     split_ratios: str | float | list[float] | None = option(
         None, 'Shares of the training files for train, validation and test, such as `"0.8,0.1,0.1"` or `"8/1/1"`.'
     )
-    seed: int = option(0, "With a record's text, it decides the record's split.")
+    fold: str | None = option(None, 'In place of `split_ratios`: with `"2/5"`, the second of five folds is validation.')
+    group_key: str | None = option(None, "A column, such as a customer's id. Records with one value stay in one split.")
+    stratify: bool = option(False, "Give each class the shares of the hold-out, as nearly as its groups allow.")
+    seed: int = option(0, "With a record's text or group, it decides the record's split.")
+    record_fn: Callable[[dict[str, Any]], Any] | None = option(
+        None, "Gets each record as a dict, and returns a dict, a list of them, or `None` to leave it out."
+    )
+    bad_records: str = option("error", '`"skip"` leaves out and reports each record that would be an error.')
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.keep_columns = name_list("keep_columns", self.keep_columns) or None
         self.split_ratios = None if self.split_ratios is None else _ratios(self.split_ratios)
         self.seed = whole_number("seed", self.seed, minimum=0)
+        check_choice("bad_records", self.bad_records, ("error", "skip"))
+        check_choice("stratify", self.stratify, (False, True))
+        if self.fold is not None:
+            fold = re.fullmatch(r"([1-9]\d{0,3})/([1-9]\d{0,3})", str(self.fold))
+            if not fold or max(int(fold[1]), 2) > int(fold[2]):
+                raise ValueError(f'fold must be like "2/5", the second of five folds, not {shown(self.fold)}.')
+            if self.split_ratios:
+                raise ValueError("fold stands in place of split_ratios. Pass only one of them.")
+        if self.stratify and not (self.fold or self.split_ratios):
+            raise ValueError("stratify needs a hold-out. Pass split_ratios= or fold= too.")
+        if not isinstance(self.group_key, str | None):
+            raise ValueError(f"group_key must name one column, not {shown(self.group_key)}.")
+        if self.record_fn is not None and not callable(self.record_fn):
+            raise ValueError(f"record_fn must be a function, not {shown(self.record_fn)}.")
 
 
 @dataclass
@@ -93,9 +115,8 @@ class RecordConfig(TokenizingConfig):
 
     @property
     def reader_options(self) -> ReaderOptions:
-        return ReaderOptions(
-            self.delim, self.quoting, self.column_names, self.extra_cells, self.field, self.sheet, self.KEY_OPTION
-        )
+        options = self.delim, self.quoting, self.column_names, self.extra_cells, self.field, self.sheet
+        return ReaderOptions(*options, self.KEY_OPTION, needs_main_key=self.record_fn is None)
 
 
 def _ratios(ratios: str | float | Sequence[float]) -> list[float]:

@@ -18,7 +18,7 @@ class SplitReport:
     """`read` (records in the files), `rows` (rows stored), and one entry for each way in which records were
     cut or left out, such as `truncated`. Empty for a stream, which has not been read yet."""
     skipped: list[str] = field(default_factory=list)
-    """The error of each record that was left out for being bad."""
+    """The errors of the first records that were left out for being bad."""
     unknown_share: float | None = None
     """How many of the texts' tokens are the unknown token. For a stream, those at its start."""
 

@@ -1,8 +1,9 @@
 """Lays an article's sentences out in rows: `BOS topic sentence EOS BOS sentence EOS ...`."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from loading_scripts.core.arrays import lists, runs, starts
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.documents import end_token
 from loading_scripts.fields.field import Field, Rows
-from loading_scripts.files.errors import FormatError, shown
+from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.records import missing_column
 from loading_scripts.tokens.encoder import Encoder
@@ -29,8 +30,10 @@ class ArticleField(Field):
     config: Any
     encoder: Encoder | None
     topics: list[str]
+    """Those of the folders. If there are none, the survey finds them in the records."""
 
     def __post_init__(self) -> None:
+        self.is_surveyed = not self.topics
         if tokenizer := self.encoder and self.encoder.tokenizer:
             self.start = [token for token in (tokenizer.bos_token_id, tokenizer.cls_token_id) if token is not None][:1]
             if (end := end_token(tokenizer)) is None:
@@ -41,12 +44,26 @@ class ArticleField(Field):
         return ["paragraph", "topic"]
 
     def key_contents(self) -> object:
-        return self.topics
+        return self.is_surveyed or self.topics
 
     @property
     def features(self) -> Mapping[str, Any]:
         text = {"input_ids": Sequence(Value("int32"))} if self.encoder else {"paragraph": Sequence(Value("string"))}
         return {"topic": ClassLabel(names=self.topics), **text}
+
+    def wants_survey(self, split: str, *, streaming: bool) -> bool:
+        return self.is_surveyed
+
+    def survey(self, records: Records) -> None:
+        self.topics = sorted({*self.topics, *_topics(records)})
+
+    def settle(self) -> list[str]:
+        refuse_unknown_topics(self.config.topics, self.topics)
+        return []
+
+    def strata(self, records: Records) -> tuple[np.ndarray, np.ndarray]:
+        ranks = {topic: rank for rank, topic in enumerate(self.topics)}
+        return np.arange(len(records)), np.array([ranks[topic] for topic in _topics(records)])
 
     def identities(self, records: Records) -> list[str]:
         return list(map(" ".join, _paragraphs(records)))
@@ -56,9 +73,11 @@ class ArticleField(Field):
             at: sentences for at, sentences in enumerate(_paragraphs(records)) if any(map(str.strip, sentences))
         }
         counts.losses["left out as empty"] += len(records) - len(articles)
+        _, topics = self.strata(records)
+        if self.is_surveyed and self.config.topics:
+            others = [at for at in articles if self.topics[topics[at]] not in self.config.topics]
+            counts.losses["left out for their topic"] += len([articles.pop(at) for at in others])
         rows, owners = pa.array(articles.values(), pa.list_(pa.string())), np.array(list(articles), np.int64)
-        ranks = {topic: rank for rank, topic in enumerate(self.topics)}
-        topics = np.array([ranks[topic] for topic in records.values("topic")])
         if self.encoder and articles:
             rows, sizes = self._rows(self.encoder, rows, topics[owners].tolist(), counts)
             owners = owners.repeat(sizes)
@@ -110,6 +129,18 @@ class ArticleField(Field):
                 rows.append([(first + done, min(room, length - done))])
             free = room - rows[-1][0][1]
         return rows, split
+
+
+def refuse_unknown_topics(wanted: list[str] | None, topics: list[str]) -> None:
+    if wanted is not None and ((unknown := [topic for topic in wanted if topic not in topics]) or not wanted):
+        raise ValueError(f"There is no topic {listed(unknown)}. The topics are {listed(topics, 100)}.")
+
+
+def _topics(records: Records) -> list[str]:
+    if names := records.classes.get("topic"):
+        topics = [None if rank is None or rank < 0 else names[rank] for rank in records.values("topic")]
+        records = replace(records, columns={"topic": topics})
+    return [unicodedata.normalize("NFC", topic) for topic in records.texts("topic").to_pylist()]
 
 
 def _paragraphs(records: Records) -> Iterator[list[str]]:

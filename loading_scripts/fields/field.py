@@ -60,6 +60,10 @@ class Field(ABC):
         """Records that are equal in this are held out together. Only the main field is asked."""
         return list(map(str, records.values(self.keys(records.shard.split)[0])))
 
+    def strata(self, records: Records) -> tuple[np.ndarray, np.ndarray] | None:
+        """For `stratify`, after the survey: the record and the id of each class that the records have."""
+        return None
+
     def is_unlabelled(self, split: str) -> bool:
         """Whether its `label` column holds only nulls in a split."""
         return False

@@ -13,7 +13,7 @@ from datasets import ClassLabel, Features
 from loading_scripts.core.arrays import lists
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
-from loading_scripts.files.errors import FormatError, shown
+from loading_scripts.files.errors import BrokenFile, FormatError, shown
 from loading_scripts.files.limits import DEEPEST_KEPT
 from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.nested import depth_of
@@ -44,7 +44,7 @@ class KeptField(Field):
             if self._is_as_stored(records, key):
                 continue
             if key in self.found and (key in self.classes) != _is_class(records, key):
-                raise FormatError(
+                raise BrokenFile(
                     f"{records.shard.file.name}: {shown(key)} is a ClassLabel in some files and not in others, so its "
                     "values may not mean the same. Write all alike, or leave it out of keep_columns."
                 )

@@ -24,8 +24,9 @@ class BadLine(Exception):
     """What is wrong with a line, and what to do. The field adds where it is."""
 
 
-def parse_literal(parser: simdjson.Parser, line: str) -> tuple[Any, int]:
-    """The line's outer list, and how many lists it holds in all."""
+def parse_literal(parser: simdjson.Parser, value: Any) -> tuple[Any, int]:
+    """The outer list of a line, or of a value that is written as one, and how many lists it holds in all."""
+    line = value if isinstance(value, str) else repr(value)
     data = line.strip().rstrip(PADDING).strip('"').encode().translate(SQUARE)  # A CSV writer quotes the line.
     try:
         try:

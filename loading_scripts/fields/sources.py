@@ -13,7 +13,7 @@ from datasets import Value
 
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
-from loading_scripts.files.data_files import DataFile, Shard
+from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.errors import printable
 from loading_scripts.files.readers import Records
 from loading_scripts.files.source import Source
@@ -24,7 +24,6 @@ class SourceField(Field):
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._lines_before: dict[Shard, int] = {}
 
     @cached_property
     def names(self) -> dict[DataFile, str]:
@@ -43,9 +42,10 @@ class SourceField(Field):
     def encode(self, records: Records, counts: Counts) -> Rows:
         if records.files:
             return Rows({"source": pa.array([self.names[records.files[at]] for at in records.numbers])})
-        if (shard := records.shard) not in self._lines_before:
-            self._lines_before[shard] = shard.lines_before()
-        numbers = pa.array(np.asarray(records.numbers) + self._lines_before[shard]).cast(pa.string())
+        shard = records.shard
+        numbers = pa.array(np.asarray(records.numbers) + (shard.lines_before if records.unit == "line" else 0)).cast(
+            pa.string()
+        )
         places = pc.binary_join_element_wise(self.names[shard.file], numbers, ":")
         if "id" not in records.columns:
             return Rows({"source": places})

@@ -77,6 +77,13 @@ class TaggedWords(Field):
     def identities(self, records: Records) -> list[str]:
         return pc.binary_join(self._words(records), " ").to_pylist()
 
+    def strata(self, records: Records) -> tuple[np.ndarray, np.ndarray] | None:
+        if not self.config.tags_key:
+            return None
+        sizes = self._words(records).value_lengths().to_numpy()
+        ids = self.tags.encode(records, sizes, Counts())
+        return np.arange(len(sizes)).repeat(sizes)[ids != IGNORE], ids[ids != IGNORE]
+
     def encode(self, records: Records, counts: Counts) -> Rows:
         sentences, frame = self._words(records), self.encoder.frame
         words, sizes = sentences.flatten(), sentences.value_lengths().to_numpy()

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from datasets import Sequence, Value
 
 from loading_scripts.core.arrays import is_blank
-from loading_scripts.core.config import check_choice, option
+from loading_scripts.core.config import check_choice, option, text_key
 from loading_scripts.core.counts import TEXTS, Counts
 from loading_scripts.core.options import AUTO, RecordConfig
 from loading_scripts.fields import cleanup
@@ -26,7 +26,9 @@ from loading_scripts.tokens.long_texts import TooLong
 class TextConfig(RecordConfig):
     KEY_OPTION = "text_key"
 
-    text_key: str | None = option("text", "The column that holds the text. A dotted key reaches into nested records.")
+    text_key: list[str] | str | None = option(
+        "text", "The column of the text. A dotted key reaches into nested records. Several are joined by a blank line."
+    )
     max_length: int | str | None = option(
         AUTO,
         "Longest row, in tokens: by default the tokenizer's limit, and 512 at most. Longer rows are cut and counted.",
@@ -37,6 +39,7 @@ class TextConfig(RecordConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.text_key = text_key("text_key", self.text_key)
         if not callable(self.process_fn):
             check_choice("process_fn", self.process_fn, (None, *cleanup.BY_NAME))
 
@@ -164,7 +167,7 @@ class TextField(TokenField):
 def _with_empty_for_null(records: Records, keys: list[str]) -> Records:
     """A table's empty cell becomes a null in Parquet. One text of a pair may be that, but not both."""
     columns: list[Any] = [records.columns.get(key) for key in keys]
-    if records.unit != "row" or not all(isinstance(column, pa.Array) for column in columns):
+    if records.unit not in ("row", "index") or not all(isinstance(column, pa.Array) for column in columns):
         return records
     both = pc.and_(*map(pc.is_null, columns))
     filled = {

@@ -19,6 +19,7 @@ from loading_scripts.fields.literals import BadLine
 from loading_scripts.files.data_files import Place
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import Records
+from loading_scripts.files.readers.records import missing_column
 
 INPUT, PARSED = "encoder_input_ids", "\0vectors"
 
@@ -30,7 +31,7 @@ class VectorField(Field):
     """That of each column's vectors, from the first record of the load."""
 
     def keys(self, split: str) -> list[str]:
-        return ["input", "output"]
+        return ["input", "output", "classes"] if self.num_classes else ["input", "output"]
 
     @property
     def features(self) -> Mapping[str, Any]:
@@ -46,9 +47,11 @@ class VectorField(Field):
         self.widths = {name: values.shape[1] for name, values in row.items() if values.ndim == 2}
 
     def prepared(self, records: Records) -> Records:
-        parser, rows = simdjson.Parser(), []
-        for number, inputs, outputs in zip(records.numbers, *map(records.values, ("input", "output")), strict=True):
-            shard = records.shard
+        for key in (key for key in ("input", "output") if key not in records.columns):
+            raise missing_column(records.place(0), key, None, records.names)
+        parser, rows, columns = simdjson.Parser(), [], map(records.values, ("input", "output", "classes"))
+        for number, inputs, outputs, classes in zip(records.numbers, *columns, strict=True):
+            shard, outputs = records.shard, outputs if classes is None else (outputs, classes)
             try:
                 row = {INPUT: self._matrix(*literals.parse_literal(parser, inputs), INPUT)}
                 shard = shard.partner or shard

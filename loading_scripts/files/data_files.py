@@ -169,6 +169,7 @@ class Shard:
                 yield first, block
                 first += len(block)
 
+    @cached_property
     def lines_before(self) -> int:
         return Shard(self.file)._line_breaks(self.start) if self.start else 0
 
@@ -215,9 +216,11 @@ class Place:
     unit: str = "line"
 
     def __str__(self) -> str:
+        if self.unit == "index":  # Of records in memory, which Python counts from 0.
+            return f"{self.shard.file.name}, row {self.number} (index {self.number - 1})"
         if self.unit != "line":
             return f"{self.shard.file.name}, {self.unit} {self.number}"
-        return f"{self.shard.file.name}:{self.shard.lines_before() + self.number}"
+        return f"{self.shard.file.name}:{self.shard.lines_before + self.number}"
 
 
 @dataclass

@@ -12,6 +12,7 @@ from fsspec.implementations.local import LocalFileSystem
 from loading_scripts.files.atomic import replacing
 from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.errors import FormatError
+from loading_scripts.files.given import GivenRecords
 
 T = TypeVar("T")
 SECOND = 10**9
@@ -24,6 +25,8 @@ def version(file: DataFile, *, quick: bool = False) -> str:
 
     A `quick` one, for a stream, never reads the file, and outlasts a change of its owner or mode.
     """
+    if isinstance(file, GivenRecords):
+        return "" if quick else DIGEST + file.digest
     if isinstance(file.fs, LocalFileSystem):
         return local_version(file.path).rpartition(" ")[0] if quick else local_version(file.path)
     file.fs.invalidate_cache(file.path)

@@ -65,7 +65,7 @@ class Finder:
     def matching(self, data_files: DataFiles | None, data_dir: Pattern | None) -> Splits:
         if data_files is None:
             if data_dir is None:
-                raise ValueError("There is nothing to load. Pass data_files= or data_dir=.")
+                raise ValueError("There is nothing to load. Pass data_files=, data_dir= or records=.")
             return self.split_folder(data_dir)
         if not isinstance(data_files, Mapping):
             return {"train": self.expand(data_files, data_dir, one_split=False)}

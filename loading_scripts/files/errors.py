@@ -1,11 +1,22 @@
 """The error for bad data, and helpers that word its messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
 class FormatError(ValueError):
     """A file does not hold what its format needs. The message says where, what was found and what to do."""
+
+
+class BrokenFile(FormatError):
+    """The fault is not that of one record, so leaving a record out would not mend it."""
+
+
+class BadRecords(FormatError):
+    """The message is about the first of several records that have the same fault."""
+
+    numbers: Sequence[int] = ()
+    """Their `Records.numbers`."""
 
 
 def shown(value: object, limit: int = 60) -> str:

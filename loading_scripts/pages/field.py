@@ -114,9 +114,9 @@ class PageField(Field):
                 yield index, outline_of(_text(html, self.config.encoding, content_type, counts))
             except (BadPage, FormatError) as problem:
                 message = f"{_place(records, index)}: {problem}" if isinstance(problem, BadPage) else str(problem)
-                if self.config.bad_pages != "skip":
+                if "skip" not in (self.config.bad_pages, self.config.bad_records):
                     raise FormatError(f'{message} To leave such pages out, pass bad_pages="skip".') from None
-                counts.skip(message)
+                counts.skip([message], str)
 
 
 @contextmanager

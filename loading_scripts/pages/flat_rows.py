@@ -11,9 +11,9 @@ from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.limits import LARGEST_ID
 from loading_scripts.files.readers import Records
+from loading_scripts.files.readers.json_lines import parsed_lines
 from loading_scripts.files.readers.json_values import parse_object, parse_value
 from loading_scripts.files.readers.lines import ByLine
-from loading_scripts.files.readers.nested import from_dicts
 from loading_scripts.pages.rows import FIRST_SLOT, Row
 
 KEYS = (
@@ -41,10 +41,11 @@ class BadRow(Exception):
 class FlatRowReader(ByLine):
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
         parser = simdjson.Parser()
-        for first, lines in shard.lines():
-            numbered = ((number, line) for number, line in enumerate(lines, first) if not line.isspace())
-            if rows := {n: _parse(parser, line) or _parse_slowly(line, Place(shard, n)) for n, line in numbered}:
-                yield from_dicts(shard, list(rows), list(rows.values()), keys, "line")
+
+        def parse(line: str, place: Place) -> dict[str, Any]:
+            return _parse(parser, line) or _parse_slowly(line, place)
+
+        return (parsed_lines(lines, Place(shard, first), keys, parse) for first, lines in shard.lines())
 
 
 def _parse(parser: simdjson.Parser, line: str) -> dict[str, Any] | None:
@@ -82,7 +83,8 @@ def integers(key: str, values: Any, names: Sequence[str]) -> np.ndarray:
         raise BadRow(f"the key {key!r} is missing or null. Every row needs the eleven lists that docs/hbert.md names.")
     if not isinstance(values, list):
         raise BadRow(f"{key} is {shown(values)}, not a list of integers. {REWRITE}")
-    for index, value in enumerate(values):
+    is_plain = set(map(type, values)) == {int} and min(values) >= -LARGEST_ID and max(values) <= LARGEST_ID
+    for index, value in () if is_plain else enumerate(values):
         if type(value) is not int or abs(value) > LARGEST_ID:
             raise BadRow(f"{key}[{index}] is {shown(value)}, not a 32-bit integer. {REWRITE}")
     return np.array(values, np.int64)

@@ -8,6 +8,7 @@ from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import LARGEST_RECORD
 from loading_scripts.files.readers import READERS, Reader, Records
+from loading_scripts.files.readers.records import among
 from loading_scripts.pages.warc import WarcReader
 
 PAGE_SUFFIXES = (".html", ".htm")
@@ -28,7 +29,7 @@ class PageFileReader(Reader):
         return self.read_all([shard], keys)
 
     def read_all(self, shards: Iterable[Shard], keys: Sequence[str]) -> Iterator[Records]:
-        pages = ((shard, _bytes(shard.file) if "html" in keys else b"") for shard in shards)
+        pages = ((shard, _bytes(shard.file) if "html" in among(keys, ["html"]) else b"") for shard in shards)
         for block in batched(
             pages, lambda page: 1024 + len(page[1] if isinstance(page[1], bytes) else b""), 2 * BLOCK_SIZE
         ):

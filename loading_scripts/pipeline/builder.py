@@ -16,6 +16,7 @@ from loading_scripts.core.options import TokenizingConfig
 from loading_scripts.core.private_api import spare_modules_of
 from loading_scripts.core.report import plain_option
 from loading_scripts.fields.field import Field
+from loading_scripts.fields.further import FurtherKeys
 from loading_scripts.fields.kept import KeptField
 from loading_scripts.fields.ready import ReadyField, ReadyFiles
 from loading_scripts.files.data_files import Shard
@@ -46,6 +47,7 @@ class FileBuilder(GeneratorBasedBuilder):
         *,
         data_files: DataFiles | None = None,
         data_dir: Pattern | None = None,
+        records: Any = None,
         format_name: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -60,7 +62,8 @@ class FileBuilder(GeneratorBasedBuilder):
         # The stock constructor never sees the files: it would look for them beside the script.
         super().__init__(**kwargs | {"config_name": name, "info": DatasetInfo()})
         token = {} if self.token is None else {"hf": {"token": self.token}}
-        self.source = self.SOURCE(self.config, data_files, data_dir, token | self.storage_options)
+        self.source = self.SOURCE(self.config, data_files, data_dir, records, token | self.storage_options)
+        self.source.hub_options = {"token": self.token, "cache_dir": kwargs.get("cache_dir")}
         self.cache_root = cache_root(kwargs.get("cache_dir"))
         self.pipeline = self.make_pipeline()
         self.info.features = self.pipeline.features
@@ -70,6 +73,8 @@ class FileBuilder(GeneratorBasedBuilder):
         raise NotImplementedError
 
     def make_pipeline(self) -> Pipeline:
+        if not self.source.has_files:
+            raise ValueError(f"{self.format_name} is not made of records, so it needs data_files= or data_dir=.")
         self.source.tables = self.tables  # type: ignore[attr-defined]
         return Pipeline(self.format_name, self.config, self.source, [ReadyField(self._info())], None, type(self))
 
@@ -88,6 +93,7 @@ class FileBuilder(GeneratorBasedBuilder):
         return self._cached.open(split, in_memory) if self._cached else super().as_dataset(split, in_memory=in_memory)
 
     def as_streaming_dataset(self, split: Any = None, base_path: str | None = None) -> Any:
+        self.source.hub_options["streaming"] = True
         return streamed(self.pipeline, split)
 
     def _split_generators(self, dl_manager: Any) -> list[SplitGenerator]:
@@ -134,8 +140,11 @@ class RecordBuilder(FileBuilder):
             raise ValueError(f"keep_columns cannot hold {listed(taken)}: padloom uses that name itself.")
         if self.encoder:  # The caller's tokenizer need not travel to every worker.
             self.config.tokenizer = plain_option(self.config.tokenizer)
-        fields += [KeptField(kept)] if kept else []
-        return Pipeline(self.format_name, self.config, self.source, fields, self.encoder, type(self))
+        return self.pipeline_of([*fields, KeptField(kept)] if kept else fields, self.encoder)
+
+    def pipeline_of(self, fields: list[Field], encoder: Encoder | None) -> Pipeline:
+        fields = [*fields, FurtherKeys(fields, self.config.group_key)]
+        return Pipeline(self.format_name, self.config, self.source, fields, encoder, type(self))
 
     def _info(self) -> DatasetInfo:
         return DatasetInfo(features=self.pipeline.features)

@@ -17,10 +17,12 @@ def review(pipeline: Pipeline, counts: Mapping[str, Counts]) -> list[str]:
     hold_out, filled = pipeline.hold_out, [split for split, found in counts.items() if found.rows]
     if not filled:
         names = listed(file.name for file in pipeline.source.files)
-        raise FormatError(f"There are no rows in {names}. Check that these are the right files.")
+        first = next((error for found in counts.values() for error in found.skipped), None)
+        advice = f"Every record was left out, as was {first}" if first else "Check that these are the right files."
+        raise FormatError(f"There are no rows in {names}. {advice}")
     if hold_out and (empty := [split for split in hold_out.splits if split not in filled]):
         raise FormatError(
-            f"split_ratios gives no record to {' or '.join(empty)}, as there are too few different ones. "
+            f"{hold_out.option} gives no record to {' or '.join(empty)}, as there are too few different ones. "
             f"{pipeline.source.FOR_MORE_RECORDS}Raise that share, try another seed=, or name each split's files."
         )
     for split, found in counts.items():
@@ -36,7 +38,7 @@ def review(pipeline: Pipeline, counts: Mapping[str, Counts]) -> list[str]:
                     "SentencePiece model that was trained on other text. To load it as it is, pass "
                     "max_unknown_share=1."
                 )
-    return (pipeline.notes or []) + (hold_out.notes(counts) if hold_out else [])
+    return (pipeline.notes or []) + (hold_out.notes(counts, is_stratified=pipeline.config.stratify) if hold_out else [])
 
 
 def report_of(pipeline: Pipeline, counts: Mapping[str, Counts], notes: list[str]) -> Report:

@@ -1,7 +1,8 @@
 """Serves tables as streams, which read their files on each pass."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -46,7 +47,7 @@ def _start(pipeline: Pipeline, split: str) -> Counts:
     except FormatError:
         return Counts(rows=1)  # The stream raises it when it gets there.
     found = counts[split]
-    return Counts(rows=found.rows, tokens=found.tokens, unknown_tokens=found.unknown_tokens, unused=found.unused)
+    return replace(found, losses=Counter(), classes=Counter(), skipped=[] if found.rows else found.skipped)
 
 
 def _tables(pipeline: Pipeline, watch: Watch, shards: list[Shard], split: str) -> Iterator[tuple[str, pa.Table]]:

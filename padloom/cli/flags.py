@@ -99,7 +99,7 @@ def _subcommand(path: str, format: Format | None, command: Callable[..., None]) 
 
 def _given(values: dict[str, Any], config: Any) -> dict[str, Any]:
     names = config.option_names()
-    given = {name: values[name] for name in names if values[name] is not None}
+    given = {name: values[name] for name in names if values.get(name) is not None}
     if given.get("delim") == "\\t":
         given["delim"] = "\t"
     return given | {name: None for name in names if f"no_{name}" not in names and values.get(f"no_{name}")}
@@ -116,6 +116,7 @@ def _files(
         list[str] | None, _flag("Files, globs, folders or URLs. `test=FILE` names a split.", metavar="FILE...")
     ] = None,
     data_dir: Annotated[str | None, _flag("A folder whose file names give the splits.")] = None,
+    records: Annotated[str | None, _flag("The id of a dataset on the Hub, in place of files.")] = None,
     name: Annotated[str | None, _flag("The config to load.")] = None,
     cache_dir: Annotated[str | None, _flag("Where the Arrow cache goes.")] = None,
     num_proc: Annotated[int | None, _flag("Processes that build the cache.", min=1)] = None,
@@ -125,8 +126,8 @@ def _files(
 
     if more_files and not data_files:
         raise typer.BadParameter(f"{more_files[0]!r} needs a flag before it.", param_hint="--data-files")
-    if format and not data_files and not data_dir:
-        raise typer.BadParameter("give one of them.", param_hint="--data-files or --data-dir")
+    if format and not (data_files or data_dir or records):
+        raise typer.BadParameter("give one of them.", param_hint="--data-files, --data-dir or --records")
     by_split: dict[str | None, list[str]] = {}
     for text in (*(data_files or ()), *(more_files or ())):
         split, _, path = text.partition("=")
@@ -142,9 +143,10 @@ def _files(
         raise typer.BadParameter(message, param_hint="--data-files") from None
     paths = [path for split in by_split.values() for path in split]
     return {
-        "name": name or (format.config_for(paths or [data_dir or "."]) if format else None),
+        "name": name or (format.config_for(paths or [data_dir or "."]) if format and not records else None),
         "data_dir": data_dir,
         "data_files": by_split.get(None) or by_split or None,
+        **({"records": records} if records else {}),
         "cache_dir": cache_dir,
         "num_proc": num_proc,
     }
@@ -161,6 +163,8 @@ def _option_flags(config: Any) -> Iterator[inspect.Parameter]:
     for field in (field for field in fields(config) if field.name in config.option_names()):
         hint = hints[field.name]
         kinds = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+        if typing.get_origin(kinds[0]) is Callable:
+            continue
         is_list = typing.get_origin(kinds[0]) is list
         item = typing.get_args(kinds[0])[0] if is_list else kinds[0]
         item = item if item in (bool, int, float) or typing.get_origin(item) is typing.Literal else str

@@ -13,6 +13,7 @@ from padloom.formats.provenance import format_of, known_tokenizer
 from padloom.formats.showing import Line
 from padloom.inspection.batch import decoded_batch
 from padloom.inspection.figures import SplitFigures, figures_of
+from padloom.inspection.groups import find_shared_groups
 from padloom.inspection.page import as_html
 from padloom.inspection.repeats import Repeats, find_repeats, find_shared_sources
 from padloom.inspection.terminal import as_text
@@ -34,6 +35,8 @@ class Inspection:
     batch: list[Line]
     shared_sources: Repeats
     """The pages or documents whose rows are in more than one split."""
+    shared_groups: Repeats | None
+    """The values of `group_key` that are in more than one split, or `None` if the groups are not known."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -49,13 +52,16 @@ class Inspection:
         return as_html(self, whole_page=False)
 
 
-def inspect(dataset: Any, *, batch_size: int = 8, tokenizer: TokenizerSpec | None = None) -> Inspection:
+def inspect(
+    dataset: Any, *, batch_size: int = 8, tokenizer: TokenizerSpec | None = None, group_key: str | None = None
+) -> Inspection:
     """Look at all rows of a cached split, or of a dict of them.
 
     Args:
         dataset: Any `Dataset` or dict of them. The figures are those that apply to its columns.
         batch_size: For the share of padding, and the batch that is shown.
         tokenizer: For rows whose tokenizer padloom does not know.
+        group_key: A column whose values should each lie in one split. By default, that of the load.
     """
     whole_number("batch_size", batch_size)
     given = dataset if isinstance(dataset, Mapping) else {str(dataset.split or "train"): dataset}
@@ -77,4 +83,5 @@ def inspect(dataset: Any, *, batch_size: int = 8, tokenizer: TokenizerSpec | Non
         notes,
         *batch,
         find_shared_sources(splits, format),
+        find_shared_groups(splits, group_key),
     )

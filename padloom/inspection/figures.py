@@ -14,6 +14,7 @@ from loading_scripts.tokens.tokenizers import Tokenizer
 from padloom.batching.prefixes import Prefixes
 from padloom.fetch.tables import is_flat, lengths_of, tables_of
 from padloom.formats.format import Format
+from padloom.formats.provenance import label_names_of
 
 BINS, PREFIX_BATCHES = 12, 64
 
@@ -33,6 +34,8 @@ class SplitFigures:
     label_values: list[Bin]
     """A histogram of float labels."""
     unlabelled: int
+    empty_classes: list[str]
+    """Those that the dataset names, but that this split has no row of."""
     length_unit: str | None
     lengths: list[Bin]
     median_length: float | None
@@ -67,19 +70,21 @@ def figures_of(split: Dataset, name: str, format: Format, batch_size: int, token
         if width > 1 or all(is_flat(split, column) for column in ids):  # No one knows how other nested ids are padded.
             padding = 1 - (tokens if ids else int(sides.sum())) / places if places else 0.0
 
-    labels, values, unlabelled = dict[str, int](), list[Bin](), 0
+    labels, values, unlabelled, empty = dict[str, int](), list[Bin](), 0, list[str]()
     for column in label_columns:
         stored = pa.chunked_array(
             [part for table in tables_of(split.select_columns(column)) for part in table[0].chunks]
         )
         classes, bins = _label_counts(stored, split.features[column], report.label_names if report else None)
         labels |= {f"{column}: {name}" if label_columns[1:] else name: count for name, count in classes.items()}
+        empty += [name for name in label_names_of(split, [column]) if name not in classes] if classes else []
         values, unlabelled = values + bins, max(unlabelled, stored.null_count)
     return SplitFigures(
         len(split),
         labels,
         values,
         unlabelled,
+        empty,
         length_unit=length.unit if length else None,
         lengths=[] if lengths is None else _whole_bins(lengths),
         median_length=None if lengths is None else float(np.median(lengths)),

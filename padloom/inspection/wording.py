@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from loading_scripts.files.errors import listed
 from padloom.inspection.figures import Bin, SplitFigures
 from padloom.inspection.repeats import Repeat, Repeats
 
@@ -19,6 +20,8 @@ def facts(inspection: "Inspection", name: str) -> list[str]:
         lines += [f"{count:,} {what}" for what, count in split.cut_or_left_out.items()] or ["Nothing cut or left out"]
     if split.unlabelled:
         lines.append(f"{split.unlabelled:,} without a label")
+    if split.empty_classes:
+        lines.append(f"Classes with no rows: {listed(split.empty_classes, 10)}")
     if split.unknown_share is not None:
         lines.append(f"{split.unknown_share:.2%} unknown tokens")
     if split.padding_share is not None:
@@ -36,6 +39,7 @@ def leaks(inspection: "Inspection") -> dict[str, Repeats]:
     kinds = {"Texts": inspection.leaks} | (
         {"Sources": inspection.shared_sources} if inspection.shared_sources.count else {}
     )
+    kinds |= {"Groups": inspection.shared_groups} if inspection.shared_groups else {}
     return {f"{kind} in more than one split: {_counted(found)}": found for kind, found in kinds.items()}
 
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,13 +19,12 @@ from loading_scripts.core.provenance import Build, Provenance
 from loading_scripts.files.atomic import replacing
 from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.errors import FormatError, listed
+from loading_scripts.files.given import HUB_ID
 from loading_scripts.pipeline.cache_folder import cache_root
 from padloom.sharing.blocks import Checked, block_digests, damaged
 from padloom.sharing.card import CARD, card_of_export
 from padloom.sharing.folder import Folder
 from padloom.sharing.manifest import MANIFEST, TOKENIZER, Manifest
-
-HUB_ID = re.compile(r"[\w.-]+/[\w.-]+")
 
 
 @dataclass

@@ -72,7 +72,7 @@ def test_an_edited_copy_of_our_script_is_the_one_that_runs():
     source = (ROOT / "loading_scripts/sentence.py").read_text()
     write(
         "loading_scripts/sentence.py",
-        source.replace('None, "The column of the text', "'review', \"The column of the text"),
+        source.replace('None,\n        "The column of the text', "'review', \"The column of the text"),
     )
     rows = padloom.load_dataset("loading_scripts/sentence.py", data_files=write("a.csv", "review,label\nfine,1\n"))
     assert rows["train"].to_list() == [{"sentence": "fine", "label": 1}]

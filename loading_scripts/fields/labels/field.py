@@ -17,7 +17,7 @@ from loading_scripts.fields.labels.lists import LabelLists, has_lists
 from loading_scripts.fields.labels.scan import LabelScan
 from loading_scripts.fields.labels.values import LabelMap, LabelRules
 from loading_scripts.files.data_files import DataFile, Place
-from loading_scripts.files.errors import FormatError, shown
+from loading_scripts.files.errors import BrokenFile, FormatError, shown
 from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.records import missing_column
 from loading_scripts.tokens.checkpoints import saved_labels
@@ -58,7 +58,8 @@ class LabelConfig(FileConfig):
     @property
     def label_rules(self) -> LabelRules:
         options = self.label_names, self.label_type, self.missing_label, self.unlabelled, self.label_separator
-        return LabelRules(*options, saved_labels(getattr(self, "tokenizer", None)))
+        skips_bad = getattr(self, "bad_records", None) == "skip"
+        return LabelRules(*options, saved_labels(getattr(self, "tokenizer", None)), skips_bad)
 
     def label_fields(self) -> list[Field]:
         return [LabelField(self.label_rules, self.label_key)] if self.label_key else []
@@ -142,11 +143,24 @@ class LabelField(Field):
         counts.losses["dropped for having no label"] += labels.null_count
         return Rows({"label": labels.drop_null()}, np.flatnonzero(labels.is_valid()))
 
+    def strata(self, records: Records) -> tuple[np.ndarray, np.ndarray] | None:
+        if not (self.label_names or self._maps[0].classes):
+            return None
+        columns, kept = self.encode(records, Counts())
+        labels, owners = (
+            columns["label"].drop_null(),
+            np.flatnonzero(columns["label"].is_valid()) if kept is None else kept,
+        )
+        if not self.label_names:
+            return owners, labels.to_numpy()
+        rows, ids = labels.flatten().to_numpy().reshape(-1, len(self.label_names)).nonzero()
+        return owners[rows], ids
+
     def _refuse_swallowed(self, records: Records, keys: Sequence[str]) -> None:
         for line, columns in records.unquoted.items():
             pairs = zip(self._maps, keys, strict=True)
             if all(key in columns and mapping.knows_all(columns[key], records.decimal_comma) for mapping, key in pairs):
-                raise FormatError(
+                raise BrokenFile(
                     f"{Place(records.shard, line)}: a quote opens here and swallows {len(columns[keys[0]])} lines, "
                     'each of which is a whole row with a known label. If quotes are plain text, pass quoting="none". '
                     'If this is one text with line breaks, pass quoting="csv".'

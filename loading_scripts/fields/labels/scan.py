@@ -97,8 +97,8 @@ class LabelScan:
         by_number = bool(has_names and labels and all(type(label) is int for label in labels))
         mapping = LabelMap(self.rules, classes, unlabelled, by_number, in_lists)
         for split, seen in self.splits.items():
-            if seen.null and mapping.refuses_nulls(split):
-                raise self.rules.null_error(seen.null, split)
+            if seen.null and mapping.refuses_nulls(split) and (split in unlabelled or not self.rules.skips_bad):
+                raise FormatError(f"{seen.null}: {self.rules.null_fault(split)}")
         return mapping
 
     def unseen_in_training(self, mapping: LabelMap) -> list[str]:

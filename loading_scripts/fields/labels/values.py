@@ -14,7 +14,6 @@ import pyarrow as pa
 from datasets import ClassLabel, Value
 
 from loading_scripts.core.config import check_choice
-from loading_scripts.files.data_files import Place
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.readers import Records
 
@@ -98,6 +97,8 @@ class LabelRules:
     separator: str | None = None
     saved_names: Sequence[str] = ()
     """The classes of the model that the tokenizer comes from."""
+    skips_bad: bool = False
+    """Whether a record whose missing label is an error will be left out."""
     of_words: bool = False
     """The labels are tags: any sign may be one, and `O` comes first."""
 
@@ -129,9 +130,9 @@ class LabelRules:
         meanings = [parse_label(value, records.decimal_comma or is_float, is_class=is_class) for value in written]
         return BlockLabels(written, [None if class_key(m) in self.missing_keys else m for m in meanings], codes)
 
-    def null_error(self, place: Place, split: str) -> FormatError:
-        return FormatError(
-            f"{place}: this record of the {split} split has no label. Pass "
+    def null_fault(self, split: str) -> str:
+        return (
+            f"this record of the {split} split has no label. Pass "
             'unlabelled="drop" to leave such records out, or unlabelled="keep" to store a null.'
         )
 
@@ -187,12 +188,13 @@ class LabelMap:
         stored: list[int | float | None] = []
         for code, label in enumerate(meanings):
             if label is None and self.refuses_nulls(split):
-                raise self.rules.null_error(records.place(int(np.argmax(codes == code))), split)
+                raise records.error(np.flatnonzero(codes == code), self.rules.null_fault(split))
             try:
                 stored.append(None if label is None else self._store(label))
             except ValueError as problem:
-                place = records.place(int(np.argmax(codes == code)))
-                raise FormatError(f"{place}: the label {shown(written[code])} {problem}") from None
+                raise records.error(
+                    np.flatnonzero(codes == code), f"the label {shown(written[code])} {problem}"
+                ) from None
         return pa.array(stored, arrow_type).take(codes)
 
     def knows_all(self, cells: list[str], decimal_comma: bool) -> bool:

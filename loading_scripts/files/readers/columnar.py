@@ -15,7 +15,7 @@ from loading_scripts.files.errors import FormatError, printable, shown
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
 from loading_scripts.files.readers.arrow_json import json_parser
 from loading_scripts.files.readers.json_values import syntax_error
-from loading_scripts.files.readers.records import Reader, Records, matches, twice
+from loading_scripts.files.readers.records import Reader, Records, among, matches, twice
 
 ROWS_PER_BLOCK, USUAL_BLOCK = 16_384, 4 << 20
 
@@ -23,8 +23,8 @@ ROWS_PER_BLOCK, USUAL_BLOCK = 16_384, 4 << 20
 class Columnar:
     """One pass over a file. Tell it the `schema`, and then give it each batch."""
 
-    def __init__(self, shard: Shard, keys: Sequence[str]) -> None:
-        self.shard, self.keys, self.done, self.where = shard, keys, 0, "in its footer"
+    def __init__(self, shard: Shard, keys: Sequence[str], unit: str = "row") -> None:
+        self.shard, self.keys, self.unit, self.done, self.where = shard, keys, unit, 0, "in its footer"
 
     @contextmanager
     def explaining_damage(self, kind: str) -> Iterator[None]:
@@ -39,7 +39,7 @@ class Columnar:
     def needed_columns(self, schema: pa.Schema) -> list[str]:
         self.names, self.where = schema.names, "in its first rows"
         fields, plain = list(schema), {name for name, count in Counter(self.names).items() if count == 1}
-        paths = {key: [key] if key in plain else _path(fields, key, self.shard) for key in self.keys}
+        paths = {key: [key] if key in plain else _path(fields, key, self.shard) for key in among(self.keys, self.names)}
         self.paths = {key: path for key, path in paths.items() if path}
         self.classes = {key: names for key, path in self.paths.items() if (names := _class_names(schema, path))}
         return sorted({path[0] for path in self.paths.values()}) or schema.names[:1]
@@ -47,13 +47,13 @@ class Columnar:
     def records(self, batch: pa.RecordBatch) -> Records:
         numbers = range(self.done + 1, self.done + len(batch) + 1)
         for index in range(len(batch)) if batch.nbytes > LARGEST_RECORD else ():
-            check_size(batch.slice(index, 1).nbytes, Place(self.shard, numbers[index], "row"))
+            check_size(batch.slice(index, 1).nbytes, Place(self.shard, numbers[index], self.unit))
         try:
             values = {key: _column(batch, path) for key, path in self.paths.items()}
         except (json.JSONDecodeError, RecursionError) as error:
             raise syntax_error(f"{self.shard.file.name}, {self.where}", error, "Write the file again.") from None
         self.done, self.where = numbers[-1], f"after row {numbers[-1]}"
-        return _checked(Records(self.shard, numbers, values, self.names, "row", classes=self.classes))
+        return _checked(Records(self.shard, numbers, values, self.names, self.unit, classes=self.classes))
 
 
 class ArrowReader(Reader):

@@ -16,7 +16,7 @@ from loading_scripts.files.limits import TOO_LARGE
 from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.headers import Header
-from loading_scripts.files.readers.records import Reader, ReaderOptions, Records
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, noting
 from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_table
 from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
 
@@ -44,7 +44,7 @@ class DelimitedReader(Reader):
                     line += len(table)
                 else:
                     records, line = self._parse(data.decode(), blocks.lines(), Place(shard, line), header)
-                if records:
+                if records or records.bad:
                     records.decimal_comma = dialect.delim == ";"
                     records.lacks_header, lacks_header = lacks_header, False
                     if not data.endswith((b"\n", b"\r", b'"')):
@@ -81,12 +81,14 @@ class DelimitedReader(Reader):
         names, named, wanted = header.names, header.named, header.wanted
         lines, unquoted = LINE.findall(text), dict[int, dict[str, list[str]]]()
         reader = self.dialect.reader(chain(lines, rest))
-        numbers, line = [], start.number
+        numbers, line, bad = [], start.number, list[FormatError]()
         cells: list[str] = []
         try:
             for row in reader:
                 if len(row) != len(names) or not row[0].strip() or row == names or any(row[named:]):
-                    row = self._fitted(row, header, Place(start.shard, line), lines[line - start.number])
+                    odd, row = row, []
+                    with noting(bad):
+                        row = self._fitted(odd, header, Place(start.shard, line), lines[line - start.number])
                 if row:
                     numbers.append(line)
                     cells += row
@@ -98,7 +100,9 @@ class DelimitedReader(Reader):
         except csv.Error as error:
             raise self._quoting_error(Place(start.shard, line), error, lines[line - start.number :]) from None
         columns = {key: cells[at :: len(names)] for key, at in wanted.items()}
-        return Records(start.shard, numbers, columns, names, last_row=cells[-len(names) :], unquoted=unquoted), line
+        return Records(
+            start.shard, numbers, columns, names, bad=bad, last_row=cells[-len(names) :], unquoted=unquoted
+        ), line
 
     def _fitted(self, row: list[str], header: Header, place: Place, line: str) -> list[str]:
         """Look closer at an unusual row. It is nothing if it is blank."""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from loading_scripts.files.errors import FormatError, listed, shown
-from loading_scripts.files.readers.records import ReaderOptions, matches, twice
+from loading_scripts.files.errors import BrokenFile, FormatError, listed, shown
+from loading_scripts.files.readers.records import ReaderOptions, among, matches, twice
 
 HEADER_WITHIN = 50
 """The header must be among this many rows that are not blank."""
@@ -25,7 +25,7 @@ class Header:
         delim: str,
     ) -> None:
         self.names, self.extra_cells, self.delim = list(names), extra_cells, delim
-        found = {key: places for key in keys if (places := matches(key, names))}
+        found = {key: places for key in among(keys, names) if (places := matches(key, names))}
         for key in (key for key, places in found.items() if len(places) > 1):
             raise twice(place, key)
         self.wanted = {key: places[0] for key, places in found.items()}
@@ -39,7 +39,7 @@ class Header:
         """A row that is not blank, with a cell for each column. It is an error if it doesn't fit."""
         names, named, at = self.names, self.named, self.text_at
         if row == names:
-            raise FormatError(
+            raise BrokenFile(
                 f"{place}: the header appears again, as when files are joined. Remove it, or pass the files as a list."
             )
         extra = [n for n in range(named, len(row)) if len(row) > len(names) or str(row[n] or "").strip()]
@@ -50,7 +50,9 @@ class Header:
             fix = (
                 'Pass extra_cells="join" to give such cells back to the text, or extra_cells="ignore" to leave them out'
             )
-            raise FormatError(f"{place}: {found}. {fix if extra else 'It may be cut'}.{advice}")
+            if not extra:  # The rest of it may be in the next row, which would then pass for a whole one.
+                raise BrokenFile(f"{place}: {found}. It may be cut.{advice}")
+            raise FormatError(f"{place}: {found}. {fix}.{advice}")
         if extra and self.extra_cells == "join":
             end = at + extra[-1] + 2 - named
             row = [*row[:at], self.delim.join(map(str, row[at:end])), *row[end:]]

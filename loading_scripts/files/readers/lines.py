@@ -13,7 +13,7 @@ from loading_scripts.core.arrays import is_blank
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError, listed
 from loading_scripts.files.line_blocks import line_blocks, with_line_feeds
-from loading_scripts.files.readers.records import Reader, Records, matches
+from loading_scripts.files.readers.records import Reader, Records, among, matches
 
 FASTTEXT_MARK = "__label__"
 FASTTEXT_LABEL = re.compile(rf"{FASTTEXT_MARK}(?<!\S{FASTTEXT_MARK})(\S+)(?:[ \t]+,(?!\S))?[ \t]*")
@@ -54,7 +54,7 @@ class LineReader(ByLine):
                         f"columns ({listed(names)}). Fix it, or check delim= and column_names=."
                     )
                 cells = [pc.list_element(rows, at) for at in range(len(names))]
-            columns = {key: cells[found[0]] for key in keys if (found := matches(key, names))}
+            columns = {key: cells[found[0]] for key in among(keys, names) if (found := matches(key, names))}
             yield Records(shard, numbers, columns, names, lacks_header=lacks_header)
             lacks_header = False
 
@@ -99,7 +99,7 @@ class PairReader(Reader):
             if own is None or other is None:
                 longer, shorter = (shard, shard.partner) if other is None else (shard.partner, shard)
                 raise FormatError(
-                    f"{Place(longer, number)}: {shorter.file.name} has only {shorter.lines_before() + in_both:,} "
+                    f"{Place(longer, number)}: {shorter.file.name} has only {shorter.lines_before + in_both:,} "
                     "lines, so the two files don't match. Each record must stand on one line, the same in both."
                 )
             numbers.append(number)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from loading_scripts.files.data_files import Place, Shard
-from loading_scripts.files.readers.records import Records, matches, twice
+from loading_scripts.files.readers.records import EVERY, Records, matches, twice
 
 ABSENT: Any = object()
 
@@ -19,7 +19,10 @@ class Twice:
 def from_dicts(
     shard: Shard, numbers: Sequence[int], dicts: Sequence[dict[str, Any]], keys: Sequence[str], unit: str
 ) -> Records:
-    columns, present = {}, sorted(set().union(*dicts))
+    if not dicts:
+        return Records(shard, numbers, {}, [], unit)
+    columns: dict[str, list[Any]] = {EVERY: list(dicts)} if EVERY in keys else {}
+    present = sorted(set().union(*dicts))
     for key in keys:
         if not may_be_among(key, present):
             continue

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,9 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loading_scripts.files.data_files import DataFile, Place, Shard
-from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.errors import BadRecords, BrokenFile, FormatError, listed, shown
 from loading_scripts.files.readers.list_cells import list_in
 
+EVERY = "\0every"
+"""As a key, it asks for all columns. Records that are dicts come whole under this key."""
 MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError, UnicodeEncodeError)
 
 
@@ -32,6 +35,8 @@ class ReaderOptions:
     """The option that names the first key, for messages."""
     other_keys: Sequence[str] = ()
     """What a file may have in place of the first key."""
+    needs_main_key: bool = True
+    """If not, a table that names none of them has its header in the first row."""
 
     def main_keys(self, keys: Sequence[str]) -> list[str]:
         return [keys[0], *self.other_keys]
@@ -67,6 +72,8 @@ class Records:
     """The file's name for a column that stands in for another, for messages."""
     left_out: Counter[str] = field(default_factory=Counter)
     """What the file holds beside records. A block that has only this is empty."""
+    bad: list[FormatError] = field(default_factory=list)
+    """The error of each record that could not be read, and is not in the block."""
     lacks_header: bool = False
     """The block begins a table that was read without a header."""
     last_row: Sequence[object] = ()
@@ -100,21 +107,24 @@ class Records:
         column = self.columns.get(key) or [None] * len(self)
         return column if isinstance(column, list) else column.to_pylist()
 
-    def texts(self, key: str, option: str | None = None) -> pa.StringArray:
+    def error(self, indices: Sequence[int] | np.ndarray, fault: str) -> FormatError:
+        """For records that all have a fault, which is worded for the first."""
+        error = BadRecords(f"{self.place(indices[0])}: {fault}")
+        error.numbers = np.asarray(self.numbers)[indices].tolist()
+        return error
+
+    def texts(self, key: str, option: str | None = None, *, null: str | None = None) -> pa.StringArray:
         """A column in which every record must hold a string. `option` is the option that names it, if any."""
         if key not in self.columns:
             raise missing_column(self.place(0), key, option, self.names)
         column = self.columns[key]
-        if not isinstance(column, list) and column.type in (pa.string(), pa.large_string()) and not column.null_count:
-            return column.cast(pa.string())
-        values = self.values(key)
-        if set(map(type, values)) - {str}:
-            index = next(index for index, value in enumerate(values) if not isinstance(value, str))
-            found = "null or missing" if values[index] is None else f"{shown(values[index])}, not text"
+        if isinstance(column, pa.StringArray | pa.LargeStringArray) and not (column.null_count and null is None):
+            return (column.fill_null(null) if column.null_count else column).cast(pa.string())
+        values = self.values(key) if null is None else [null if value is None else value for value in self.values(key)]
+        if set(map(type, values)) - {str} and (odd := [at for at, v in enumerate(values) if not isinstance(v, str)]):
+            found = "null or missing" if values[odd[0]] is None else f"{shown(values[odd[0]])}, not text"
             name = self.written_as.get(key, key)
-            raise FormatError(
-                f"{self.place(index)}: {shown(name)} is {found}. Write it as a string, or remove the record."
-            )
+            raise self.error(odd, f"{shown(name)} is {found}. Write it as a string, or remove the record.")
         return self.to_arrow(key, values, pa.string())
 
     def lists(self, key: str, option: str, item_type: pa.DataType, takes_numbers: bool = False) -> pa.ListArray:
@@ -191,11 +201,27 @@ class Reader(ABC):
 def missing_column(place: object, key: str, option: str | None, names: Iterable[str]) -> FormatError:
     advice = f", or pass {option}=None to load it without labels" if option in ("label_key", "tags_key") else ""
     fix = f"Name the right one with {option}={advice}" if option else "Store the values under that name"
-    return FormatError(f"{place}: there is no column {shown(key)}; the columns are {listed(names)}. {fix}.")
+    return BrokenFile(f"{place}: there is no column {shown(key)}; the columns are {listed(names)}. {fix}.")
+
+
+@contextmanager
+def noting(bad: list[FormatError]) -> Iterator[None]:
+    """Around the reading of one record: its error goes to `bad`, unless the file is broken."""
+    try:
+        yield
+    except BrokenFile:
+        raise
+    except FormatError as error:
+        bad.append(error.with_traceback(None))
 
 
 def twice(place: object, key: str) -> FormatError:
     return FormatError(f"{place}: the column {shown(key)} is named twice. Rename or remove one of them.")
+
+
+def among(keys: Sequence[str], names: Sequence[str]) -> Sequence[str]:
+    """The keys to take from a table with these columns."""
+    return [name for name in names if name.strip()] if EVERY in keys else keys
 
 
 def folded(name: str) -> str:

@@ -20,7 +20,7 @@ from loading_scripts.files.limits import DEEPEST_JSON
 from loading_scripts.files.line_blocks import in_arrow_memory
 from loading_scripts.files.readers.json_values import parse_object
 from loading_scripts.files.readers.nested import all_names, from_dicts, may_be_among
-from loading_scripts.files.readers.records import Records
+from loading_scripts.files.readers.records import EVERY, Records
 
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 FEWEST_LINES = 50
@@ -31,7 +31,7 @@ LARGEST_BLOCK = 8 * BLOCK_SIZE
 
 def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records | None:
     """The lines of `data`, of which the first is at `start`, or `None` if they need a closer look."""
-    if len(data) > LARGEST_BLOCK or (ends := _ends_of_objects(data)) is None:
+    if EVERY in keys or len(data) > LARGEST_BLOCK or (ends := _ends_of_objects(data)) is None:
         return None
     try:
         first, last = (parse_object(line.decode(), start) for line in (data[: ends[0]], data[ends[-2] :]))

@@ -60,7 +60,10 @@ def _with_header(file: DataFile, head: Head, delims: list[str], keys: Sequence[s
             if is_header(names, (_cells(above, delim) for _, above in head[:rank]), [key, *keys[1:]]):
                 return Dialect(delim, names, number)
     number, line = head[0]
-    raise no_header(f"{file.name}:{number}", max((_cells(line, delim) for delim in delims), key=len), keys[0], options)
+    delim = max(delims, key=lambda delim: len(_cells(line, delim)))
+    if options.needs_main_key:
+        raise no_header(f"{file.name}:{number}", _cells(line, delim), keys[0], options)
+    return Dialect(delim, _cells(line, delim), number)
 
 
 def _with_given_names(head: Head, delims: list[str], names: Sequence[str]) -> Dialect:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import LARGEST_RECORD, TOO_LARGE
-from loading_scripts.files.readers.records import Piece, Reader, Records
+from loading_scripts.files.readers.records import Piece, Reader, Records, among
 
 MOST_FILES = 1024
 
@@ -27,7 +27,7 @@ class TextFileReader(Reader):
         waiting: list[tuple[Shard, str]] = []
         size = 0
         for shard in shards:
-            for text, piece in self._pieces(shard) if self.text_key in keys else [("", None)]:
+            for text, piece in self._pieces(shard) if self.text_key in among(keys, [self.text_key]) else [("", None)]:
                 if waiting and (piece or size >= BLOCK_SIZE or len(waiting) == MOST_FILES):
                     yield self._records(waiting)
                     waiting, size = [], 0
@@ -51,7 +51,8 @@ class TextFileReader(Reader):
 
     def _records(self, texts: list[tuple[Shard, str]]) -> Records:
         files = [shard.file for shard, _ in texts]
-        columns = {self.text_key: [text for _, text in texts], "label": [file.label for file in files]}
+        labels = {"label": [file.label for file in files]} if files[0].label is not None else {}
+        columns = {self.text_key: [text for _, text in texts], **labels}
         return Records(texts[0][0], range(len(files)), columns, [self.text_key], files=files)
 
 

@@ -18,7 +18,7 @@ from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, listed, printable, shown
 from loading_scripts.files.limits import LARGEST_WORKBOOK, MOST_CELLS
 from loading_scripts.files.readers.headers import HEADER_WITHIN, Header, is_header, no_header
-from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, folded
+from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, folded, noting
 from loading_scripts.files.readers.sheet_xml import (
     BadCell,
     SheetNotes,
@@ -47,12 +47,15 @@ class WorkbookReader(Reader):
         header = Header(names, place, keys, options.main_keys(self.keys), options.extra_cells, options.delim or ",")
         block, lacks_header = head[skipped:], not skipped
         while block := block + list(islice(rows, ROWS_PER_BLOCK)):
+            good, bad = dict(block), list[FormatError]()
             for number, cells in block:
                 if cells == names or any(cells[header.named :]) or BadCell in map(type, cells):
-                    cells[:] = _checked(cells, header, Place(shard, number, "row"))
-            columns = {key: [cells[at] for _, cells in block] for key, at in header.wanted.items()}
-            numbers = [number for number, _ in block]
-            yield Records(shard, numbers, columns, names, "row", lacks_header=lacks_header, last_row=block[-1][1])
+                    with noting(bad):
+                        good[number] = _checked(good.pop(number), header, Place(shard, number, "row"))
+            numbers = sorted(good)
+            columns = {key: [good[number][at] for number in numbers] for key, at in header.wanted.items()}
+            edges: Any = {"lacks_header": lacks_header, "last_row": block[-1][1]}
+            yield Records(shard, numbers, columns, names, "row", bad=bad, **edges)
             block, lacks_header = [], False
 
     def _header(self, shard: Shard, head: list[Row]) -> tuple[list[str], int]:
@@ -66,6 +69,8 @@ class WorkbookReader(Reader):
         for key, (rank, (_, cells)) in product(self.options.main_keys(self.keys), enumerate(head)):
             if is_header(cells, [above for _, above in head[:rank]], [key, *self.keys[1:]]):
                 return cells, rank + 1
+        if not self.options.needs_main_key:
+            return first, 1
         raise no_header(place, first, self.keys[0], self.options)
 
     def _rows(self, shard: Shard) -> Iterator[Row]:
