@@ -4,10 +4,14 @@ SETUP := setup.cfg pyproject.toml constraints.txt
 PARSERS ?= delimited json lines vectors rows pages
 FUZZ_SECONDS ?= 600
 
-.PHONY: demo test lint docs bench fuzz
+.PHONY: demo quick test lint docs bench fuzz
 
 demo: .venv/ready
 	$(BIN)/padloom demo
+
+# Offline, and without what is marked as slow.
+quick: .venv/ready
+	HF_HUB_OFFLINE=1 $(BIN)/pytest --numprocesses 2 -m 'not slow'
 
 test: .venv/ready .venv-oldest/ready
 	PADLOOM_OLDEST_PYTHON=.venv-oldest/bin/python $(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -10,6 +10,7 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - Load your files: loading.md
+      - Records from anywhere: records.md
       - Labels and hold-outs: labels.md
       - Train a language model: language.md
       - Fine-tune with LoRA and TRL: finetuning.md

@@ -13,6 +13,14 @@ import torch
 import padloom
 from padloom.demo import SAMPLES
 
+SLOW_FIXTURES = {"real", "python3", "bert", "roberta", "gpt2", "mbert"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, tmp_path_factory, monkeypatch):

@@ -12,9 +12,9 @@ from transformers import Trainer, TrainingArguments
 import padloom
 from padloom.demo import SAMPLES
 from padloom.models import HBertForPreTraining
-from tests import test_page_models
 from tests.families import tiny_model
 from tests.helpers import run_rank
+from tests.padloom.models import test_page_models
 from tests.padloom.predicting.test_predictions import LABELS, set_up
 from tests.unpadding import (
     LENGTHS,

@@ -119,9 +119,10 @@ def write_splits(
     for split in splits:
         if files := [part for part in written if part.split == split and part.rows]:
             lengths = [part.rows for part in files]
-            names = filenames_for_dataset_split(str(folder), NAME, split, "arrow", lengths)
+            shard_lengths = lengths if lengths[1:] else None
+            names = filenames_for_dataset_split(str(folder), NAME, split, "arrow", shard_lengths)
             size = sum(part.path.rename(name).stat().st_size for part, name in zip(files, names, strict=True))
-            info.splits.add(SplitInfo(split, size, sum(lengths), lengths if lengths[1:] else None))
+            info.splits.add(SplitInfo(split, size, sum(lengths), shard_lengths))
     info.dataset_size = sum(split.num_bytes for split in info.splits.values())
     info.write_to_directory(str(folder))
     return {split: Counts.total(vars(part.counts) for part in written if part.split == split) for split in splits}
