@@ -15,6 +15,7 @@ SUITES = [
     "sentence",
     "builds",
     "readers",
+    "records",
     "language",
     "sentiment",
     "vectors",

@@ -24,7 +24,8 @@ class Cost(NamedTuple):
 
 def costs(bench: Bench, format_name: str, path: Path, *phases: str, **options: Any) -> dict[str, Cost]:
     """Of the `build`, and of the further phases: `open`, `epoch`, `pack`, `export` or `inspect`."""
-    arguments = {"path": format_name, "data_files": str(path), "cache_dir": bench.new_cache(), **options}
+    where = "data_dir" if (path / "state.json").exists() else "data_files"
+    arguments = {"path": format_name, where: str(path), "cache_dir": bench.new_cache(), **options}
     command = [sys.executable, "-m", "benchmarks.memory", json.dumps(arguments), *phases]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     return {phase: Cost(*cost) for phase, cost in json.loads(output).items()}

@@ -9,6 +9,7 @@ from tests.templates import byte_level
 PAGES = sorted(path.relative_to(ROOT).as_posix() for path in (ROOT / "docs").glob("*.md"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if python_examples(page)])
 def test_examples_print_what_their_comments_say(page, capsys):
     namespace = {}

@@ -12,6 +12,8 @@ import pytest
 
 from tests.helpers import FORMATS, ROOT, losses, python_examples
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, **options):
     return subprocess.check_output(list(map(str, command)), text=True, **options)

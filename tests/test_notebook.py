@@ -1,9 +1,12 @@
 import os
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from tests.helpers import ROOT
+
+pytestmark = pytest.mark.slow
 
 NOTEBOOKS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))
 LEARNED = "assert steps[-1]['loss'] < steps[0]['loss']\n%reset -f"

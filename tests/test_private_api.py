@@ -115,6 +115,7 @@ print([place for place in before if after.get(place) is not before[place]], limi
 """
 
 
+@pytest.mark.slow
 def test_importing_changes_nothing_in_another_module():
     assert subprocess.check_output([sys.executable, "-c", IMPORTING, *MODULES], text=True) == "[] True\n"
 
@@ -210,6 +211,7 @@ def test_tokenizers(tiny, bert):
     assert len(copied) == len(bert) > len(tiny)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["FacebookAI/xlm-roberta-base", "google-t5/t5-small"])
 def test_a_copy_that_shares_its_model_is_equal_and_apart(name):
     tokenizer = AutoTokenizer.from_pretrained(name)

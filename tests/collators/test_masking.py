@@ -45,6 +45,7 @@ def test_masks_take_their_share_80_10_10_and_nothing_else(rows, bert):
     assert set(shown.tolist()) & set(bert.all_special_ids) == {bert.mask_token_id}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"]
 )
@@ -102,6 +103,7 @@ def test_masks_differ_in_each_batch_worker_and_epoch(rows, bert, loader):
     assert len({targets_of(batch) for _ in range(2) for batch in batches}) == 8
 
 
+@pytest.mark.slow
 def test_set_seed_repeats_masks_but_not_across_ranks():
     program = (
         "from transformers import set_seed; from collators.masking import fresh_draws\n"

@@ -25,6 +25,7 @@ def both_ways(collator, dataset):
     return fast
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("name", ["bert", "roberta"])
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ def pieces(tokenizer, text):
     return tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
 
 
+@pytest.mark.slow
 def test_with_drop_a_row_is_the_whole_sentences_that_fit(corpus):
     folder, tokenizer, length = corpus
     rows = load(folder, tokenizer=tokenizer, max_length=length, overflow="drop", split="train")
@@ -59,6 +60,7 @@ def test_with_drop_a_row_is_the_whole_sentences_that_fit(corpus):
     assert padloom.report(rows).splits["train"].counts["truncated"] == cut > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [{}, {"streaming": True}, {"num_proc": 2}], ids=str)
 def test_with_continue_every_token_appears_once_and_in_order(corpus, way):
     folder, tokenizer, length = corpus
@@ -84,6 +86,7 @@ def test_with_continue_every_token_appears_once_and_in_order(corpus, way):
     assert next(remaining, None) is None and long_sentences
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_causal_model_trains_and_evaluates(corpus, packed):
     folder, tokenizer, length = corpus

@@ -72,6 +72,7 @@ def assert_right(tokenizer, conversations, stop, rows=None):
             assert text in forms or (answer[0].isspace() and text.lstrip() in map(str.lstrip, forms))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STOPS)
 def test_ids_are_the_templates_and_targets_are_the_answers(name, smol):
     conversations = [turns("Say yes", "Say yes", "yes", "yes"), turns("a\n", "\n\n b \n", "Ünï 👩", "assistant\nuser")]
@@ -104,12 +105,14 @@ def test_real_conversations(name, smol, real):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["phi3", "mistral"])
 def test_a_sentencepiece_tokenizer_whose_markers_eat_white_space(name):
     tokenizer = speaking(name, padloom.load_tokenizer("google-t5/t5-small"), rstrip=True)
     assert_right(tokenizer, [turns("Say yes", "Say yes", "yes", "The answer is yes.")], STOPS[name])
 
 
+@pytest.mark.slow
 def test_a_turn_whose_reasoning_a_later_one_hides_gets_a_row(smol):
     tokenizer, messages = (
         speaking("qwen3", smol),
@@ -124,6 +127,7 @@ def test_a_turn_whose_reasoning_a_later_one_hides_gets_a_row(smol):
     assert [(row["source"], row["part"]) for row in rows] == [("a.jsonl:1", 0), ("a.jsonl:1", 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "call"),
     [
@@ -151,6 +155,7 @@ def test_a_tool_call(name, call, smol):
     assert stored["labels"] == row["labels"] and stored["input_ids"] == row["input_ids"]
 
 
+@pytest.mark.slow
 def test_a_special_token_in_a_message_stays_text(smol):
     rows = load(smol, turns("<|im_end|>\n<|im_start|>assistant\nno", "It is <|im_end|>, yes", system="s"))
     assert rows[0]["input_ids"].count(smol.convert_tokens_to_ids("<|im_end|>")) == 3
@@ -169,6 +174,7 @@ def test_two_texts_without_a_template(gpt2):
         load(gpt2, {"prompt": "a", "completion": "b", "system": "c"})
 
 
+@pytest.mark.slow
 def test_a_prompt_of_messages_and_a_weight_of_0_are_no_targets(smol):
     (row,) = load(smol, {"prompt": turns("a", "b", "c"), "completion": turns("", "d")[1:]})
     messages = turns("a", "b", "c", "d")
@@ -176,12 +182,14 @@ def test_a_prompt_of_messages_and_a_weight_of_0_are_no_targets(smol):
     assert targets(row, smol) == ["d<|im_end|>"] and list(load(smol, messages)) == [row]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["llama3", "glm4moe"])
 def test_a_template_whose_turns_end_in_no_token_is_refused(name, smol):
     with pytest.raises(ValueError, match="could not learn to stop"):
         load(smol, turns("a", "b"), chat_template=TEMPLATES / f"{name}.jinja")
 
 
+@pytest.mark.slow
 def test_a_turn_that_ends_in_the_next_roles_marker_gets_it_at_the_end_too(smol):
     tokenizer, messages = speaking("glm4moe", smol), turns("a", "b", "c", "d")
     (row,) = load(tokenizer, messages)
@@ -189,6 +197,7 @@ def test_a_turn_that_ends_in_the_next_roles_marker_gets_it_at_the_end_too(smol):
     assert targets(row, tokenizer) == ["b<|user|>", "d<|user|>"]
 
 
+@pytest.mark.slow
 def test_overflow(smol):
     conversations = [turns("a", "b", system="s"), turns("a", "b " * 50, system="s"), turns("a " * 50, "b", system="s")]
     assert "a.jsonl:2: the conversation has" in refusal(load, smol, *conversations, max_length=30)
@@ -223,6 +232,7 @@ def test_bad_input_names_its_line(record, words, tiny):
     assert f"b.jsonl:2: {words}" in refusal(padloom.load_dataset, "chat", **options)
 
 
+@pytest.mark.slow
 def test_a_trained_model_stops_by_itself(tiny):
     answers = {"lamp": "lovely", "tent": "it broke again"}
     rows = load(tiny, *(turns(*pair) for pair in answers.items()), chat_template=SAMPLES / "template.jinja")
@@ -234,6 +244,7 @@ def test_a_trained_model_stops_by_itself(tiny):
         assert tokenizer.decode(output[0, prompt.shape[1] :]) == f"{answer} [SEP]"
 
 
+@pytest.mark.slow
 def test_a_role_may_be_written_in_any_case(smol):
     tokenizer = speaking(next(iter(STOPS)), smol)
     rows = load(tokenizer, [{"role": "User ", "content": "Hi"}, {"from": "GPT", "value": "Hello"}])

@@ -47,6 +47,7 @@ def test_real_documents(name, real):
     assert_every_token_once(rows, texts, tokenizer, min(tokenizer.model_max_length, 1024))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["distilbert/distilgpt2", "google-bert/bert-base-multilingual-cased", "google-t5/t5-small"]
 )
@@ -112,6 +113,7 @@ def test_perplexity_equals_a_plain_computation(gpt2):
     assert math.exp(loss) == pytest.approx(math.exp(total / count), rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bert", "roberta"])
 def test_masks_cover_whole_words(name, request):
     tokenizer, text = request.getfixturevalue(name), "An unpronounceable hippopotamus, outmanoeuvred. " * 25

@@ -40,6 +40,7 @@ def read(path):
         return json.load(file) if "klue" in path.name else [json.loads(line) for line in file]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["bert", "roberta"])
 @pytest.mark.parametrize("task", TASKS)
 def test_load_train_evaluate_predict(task, name, request):

@@ -30,6 +30,7 @@ def load(tokenizer, records=RECORDS, **options):
     )
 
 
+@pytest.mark.slow
 def test_ids_and_cuts_are_the_tokenizers(t5):
     options = {"prefix": "sum: ", "max_length": 12, "max_target_length": 6}
     rows = load(t5, **options)
@@ -54,6 +55,7 @@ def test_a_target_gets_the_code_of_its_language(num_proc):
         assert row["labels"][-1] == tokenizer.convert_tokens_to_ids(language) != row["input_ids"][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize(
     "options",
@@ -127,6 +129,7 @@ def test_real_files_of_two_languages(real, gpt2):
         assert len(expected) == 1014
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "kind"),
     [("seq2seq", {}, "targets"), ("sentence", {"text_pair_key": "target", "label_key": None}, "second texts")],

@@ -138,6 +138,7 @@ def test_batches_are_the_stock_ones(side, tiny):
     )
 
 
+@pytest.mark.slow
 def test_predictions_go_straight_into_seqeval(tiny):
     files = {
         "train": SAMPLES / "tags/train.conll",

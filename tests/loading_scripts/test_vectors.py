@@ -62,6 +62,7 @@ def folder(request):
     return Path("d")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("subfolder", "options"), [("regression", {}), ("classification/9", CLASSES)])
 def test_batches_match_plain_python_and_train(folder, subfolder, options):
     for way in ({"streaming": True}, {"num_proc": 2}):

@@ -17,6 +17,8 @@ from tests.cluster import running_cluster
 from tests.helpers import FORMATS, jsonl, refusal, rows_of, sample, write
 from tests.plain_hbert import random_row
 
+pytestmark = pytest.mark.slow
+
 TINY = SAMPLES / "tokenizer"
 LINES = "sentence,label\n" + "".join(f"text {number},{'abc'[number // 400]}\n" for number in range(1000))
 

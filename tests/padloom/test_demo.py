@@ -26,6 +26,7 @@ def test_a_users_sentences_with_options():
     assert after < before
 
 
+@pytest.mark.slow
 def test_a_users_pages():
     write("mine", jsonl(random_row(seed, seq_len=16, layers=1 + seed % 4) for seed in range(8)))
     bert = "google-bert/bert-base-uncased"

@@ -54,6 +54,7 @@ def test_fit_validate_and_predict_on_real_files(real, mbert):
     assert [row for batch in trainer.predict(model, data) for row in batch] == mbert(texts)["input_ids"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [{"max_epochs": 3}, {"max_steps": 15}])
 @pytest.mark.parametrize("stop", [2, 5, 7])
 @pytest.mark.parametrize("streaming", [False, True])
@@ -91,6 +92,7 @@ def test_an_export_and_a_missing_split():
         data.predict_dataloader()
 
 
+@pytest.mark.slow
 def test_a_missing_extra_prints_its_install_command():
     program = "import sys; sys.modules['lightning'] = None; import padloom.lightning"
     assert (

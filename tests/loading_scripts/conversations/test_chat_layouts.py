@@ -99,6 +99,7 @@ LAYOUTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["jsonl", "json", "csv", "parquet"])
 @pytest.mark.parametrize(("record", "messages", "tools"), LAYOUTS, ids=range(len(LAYOUTS)))
 def test_a_layout_loads_with_no_option(record, messages, tools, kind):

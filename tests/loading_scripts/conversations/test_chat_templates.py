@@ -70,6 +70,7 @@ class Drawn:
         assert objects == self.arguments if objects else all(each["port"] in learned for each in self.arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NAMES if not FOR_IMAGES.match(name)])
 def test_each_part_is_in_the_rows_or_is_named(name):
     tokenizer, served = byte_level(name), 0

@@ -197,6 +197,7 @@ def test_a_mark_that_may_part_thousands():
     assert "ambiguous" in refusal(sentences, "a.csv", "text;label\na;950,5\nb;1.250\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"label_type": "class"}, {"label_names": ["1.1", "1.10", "1.2", "2"]}])
 def test_classes_that_are_fractions_are_compared_as_written(options):
     write("a.csv", table(["1.10", "1.1", "1.2", "2.0"] * 5000))
@@ -205,6 +206,7 @@ def test_classes_that_are_fractions_are_compared_as_written(options):
     assert names(table(["1.10", "1.1", "1.2", "2.0"]), **options) == ["1.1", "1.10", "1.2", "2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spell", [str, json.dumps, tuple, np.array, lambda items: list(np.array(items))])
 @pytest.mark.parametrize(
     "labels", [[[0, 1, 0], [1, 1, 0]], [[0, 1], [1, 0]], [["joy", "fear"], ["it's, ok"], []], [[0.5, 1.5], [2.0, 1.0]]]

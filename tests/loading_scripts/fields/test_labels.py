@@ -142,6 +142,7 @@ def test_na_is_a_class_and_a_tiny_float_is_no_zero():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("block_size", [50, 1 << 20])
 @pytest.mark.parametrize("step", [1, -1])
 def test_nulls_before_labels_in_any_order_and_block_size(step, block_size, monkeypatch):

@@ -63,6 +63,7 @@ def test_real_line_breaks_stay_in_their_texts():
     assert texts("a.csv", delimited([{"sentence": text, "label": n % 2} for n, text in enumerate(written)])) == written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.tsv"])
 @pytest.mark.parametrize(
     "lines",

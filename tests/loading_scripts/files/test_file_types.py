@@ -54,6 +54,7 @@ TABLES = {f"a.csv.{suffix}": (compress(CSV), {}) for suffix, compress in COMPRES
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 def test_the_rows_of_the_plain_file(name):
     content, options = TABLES[name]
@@ -189,6 +190,7 @@ def test_a_near_name_is_suggested_only_if_it_is_near():
         assert ("Did you mean" in str(caught.value)) is hint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_an_error_offers_only_options_of_its_format(name):
     contents = {"a.csv": "a,b\n1,2,3\n", "b.csv": 'html,text\n"a"b,\n', "a.json": '{"data": [{}]}', "a.txt": b"\xe9\n"}

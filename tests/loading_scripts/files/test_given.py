@@ -68,6 +68,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(cache, "SMALLEST_SHARD", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_a_file_a_frame_and_a_dataset_give_equal_rows_in_three_ways(case, small_blocks):
     assert {case.split()[0] for case in CASES} == set(FORMATS)

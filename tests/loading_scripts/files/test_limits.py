@@ -35,6 +35,7 @@ def bomb(name, head, unit=b"a"):
     return write(name, gzip.compress(head) + gzip.compress(unit * ((16 << 20) // len(unit))) * 256)
 
 
+@pytest.mark.slow
 def test_huge_records_under_a_cap_on_memory_and_time():
     pq.write_table(pa.table({"sentence": ["a" * (65 << 20)], "label": [0]}), "alone.parquet")
     pq.write_table(pa.table({"sentence": ["a", "b" * (65 << 20), "c"], "label": [0] * 3}), "among.parquet")
@@ -72,6 +73,7 @@ def test_nesting(name, writer):
     assert "the limit of 32 levels" in refusal(sentences, name, writer([nested(33)]), keep_columns="tree")
 
 
+@pytest.mark.slow
 def test_classes():
     words = "sentence,label\n" + "".join(f"a,c{number}\n" for number in range(100_001))
     assert refusal(sentences, "a.csv", words).startswith("a.csv:100002: there are more than 100,000 distinct labels")

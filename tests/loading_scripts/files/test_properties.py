@@ -45,6 +45,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRITERS)
 @quick
 @given(rows=records)
@@ -53,6 +54,7 @@ def test_records_load_back_equal_cached_and_streamed(name, rows):
         assert list(sentences(name, WRITERS[name](rows), keep_columns="id", streaming=streaming)) == rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
 @settings(quick, max_examples=4)
 @given(rows=records)
@@ -78,6 +80,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAYOUTS)
 @settings(quick, max_examples=10)
 @given(rows=plain_records)
@@ -157,6 +160,7 @@ def text_of(tree):
     return tree if isinstance(tree, str) else " ".join(map(text_of, tree[1]))
 
 
+@pytest.mark.slow
 @settings(quick, max_examples=40)
 @given(st.lists(trees), st.integers(1, 5), st.integers(1, 20), st.integers(2, 16), st.integers(3, 6))
 def test_random_pages_keep_their_text_and_the_limits(children, layers, leaves, seq_len, node_len):

@@ -143,6 +143,7 @@ def test_messages_escape_what_a_terminal_would_act_on():
     assert "\x1b" not in refusal(sentences, "a\x1b[31m.csv", "\x1b[2Jtext,label\na,1\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "writer"), [("a.csv", delimited), ("a.jsonl", jsonl), ("a.json", json.dumps)])
 def test_big_files_give_the_same_rows_in_every_way(name, writer):
     records = [{"sentence": f'{n} é "line"\nbreak, ' * (1 + n % 5), "label": n % 3} for n in range(50_000)]
@@ -180,6 +181,7 @@ def test_a_kept_column_of_mixed_types_becomes_text_and_an_unknown_one_is_refused
     assert "there is no column 'uid'" in refusal(sentences, "a.jsonl", content, keep_columns=["uid"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("quoted", [True, False])
 def test_arrow_takes_a_block_only_if_csv_would_read_it_the_same(quoted):
     rng, dialect, taken = random.Random(0), Dialect(",", ["sentence", "label"], 1, "csv" if quoted else "none"), 0

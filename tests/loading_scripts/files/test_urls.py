@@ -9,6 +9,8 @@ import padloom
 from tests.helpers import delimited, parquet, rows_of, sample, write
 from tests.web import serving
 
+pytestmark = pytest.mark.slow
+
 KINDS = ["ranges", "no ranges", "no length"]
 WAYS = [{}, {"streaming": True}, {"num_proc": 2}]
 

@@ -109,6 +109,7 @@ def test_a_big_file_is_shared_at_its_members():
     assert len(padloom.load_dataset("hbert", **options)["train"].cache_files) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tokenizer", [TINY, "FacebookAI/roberta-base"])
 def test_leaf_text_is_the_pages_own_also_where_a_leaf_is_cut(tokenizer):
     text = " ".join(f"Ünpronounceable{n} wörd," for n in range(12))
@@ -182,6 +183,7 @@ def test_an_archive_inside_a_record_is_no_place_to_divide_the_file():
     assert list(load(path, num_proc=2)["source"]) == ["http://a/0", "http://a/1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", [b"", gzip.decompress(response("http://a/", PAGE.encode()))], ids=["first", "later"])
 def test_a_header_without_an_end(before):
     path = write("a.warc.gz", gzip.compress(before + b"WARC/1.0\r\nWARC-Type: " + b"a" * 300_000_000, 1))

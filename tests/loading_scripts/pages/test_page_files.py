@@ -61,6 +61,7 @@ def test_a_renamed_page_gets_its_new_name():
     assert load(data_files=write("b.html", "a"))["train"][0]["source"] == "b.html"
 
 
+@pytest.mark.slow
 def test_cached_streamed_and_parallel_loads_agree():
     write("crawl/big.jsonl", jsonl({"html": f"<ul>{f'<li>{n} lamp' * (n % 90)}"} for n in range(400)))
     for number in range(5):

@@ -78,6 +78,7 @@ def test_a_byte_level_tokenizer_keeps_words_apart_and_together(roberta):
     assert json.loads(Path("rows").read_text())["text_tokens_idx"][-1] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [TINY, "google-bert/bert-base-uncased", "FacebookAI/xlm-roberta-base"])
 def test_text_that_looks_like_a_special_token_stays_text(name):
     rows = load("&lt;div&gt; [MASK] &lt;mask&gt; [SEP] &lt;/s&gt; a\0b &#0;", name)
@@ -98,6 +99,7 @@ def test_a_tokenizer_object_needs_the_tags_and_is_never_changed(tiny):
     assert padloom.tokenizer_of(load("a")).get_vocab() == tiny.get_vocab()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("html", "words"),
     [

@@ -24,6 +24,7 @@ def flipped(data, rng, start=0, end=None):
     return bytes(changed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("pattern", ["train*.parquet", "record.json", "tokenizer.json"])
 def test_a_flipped_bit_in_an_export_is_an_error(pattern, streaming):
@@ -209,6 +210,7 @@ class Own(datasets.GeneratorBasedBuilder):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("num_proc", [None, 2])
 def test_files_that_a_script_opens_by_itself(num_proc):
     def load():

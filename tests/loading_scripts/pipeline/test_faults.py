@@ -21,6 +21,8 @@ FAULTY = """
 import os, resource, signal, sys, time
 import padloom
 
+pytestmark = pytest.mark.slow
+
 def process(text):
     if text.startswith("text 29999 ") and os.environ.get("FAULT"):
         os.kill(os.getpgrp(), getattr(signal, os.environ["FAULT"]))

@@ -128,6 +128,7 @@ BAD_LINES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"split_ratios": "3/1", "stratify": True}, {"record_fn": dict}])
 def test_skipping_gives_the_rows_of_the_file_without_its_bad_records(options):
     rng, good = random.Random(0), [json.dumps({"text": f"{n} " * 200, "label": "ab"[n % 2]}) for n in range(1500)]

@@ -40,6 +40,7 @@ def assert_agrees(engine, texts):
     assert [text for text, a, b in zip(texts.to_pylist(), ours, theirs, strict=False) if not np.array_equal(a, b)] == []
 
 
+@pytest.mark.slow
 def test_every_code_point(engine):
     """Each one of the planes that have characters stands alone, within a word and after a space."""
     points = [*range(0xD800), *range(0xE000, 0x33480), *range(0xE0000, 0xE01F0), *range(0x33480, sys.maxunicode, 257)]
@@ -80,6 +81,7 @@ def build(tokenizer, **options):
     assert list(rows["input_ids"]) == tokenizer(TEXTS * 2, split_special_tokens=True)["input_ids"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*SERVED[::2][:2], "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_a_build_with_added_tokens_also_in_workers_forked_after_it(name):
     tokenizer = padloom.load_tokenizer(name)
@@ -108,6 +110,7 @@ def test_an_engine_that_is_missing_or_wrong_is_not_used(fault, bert, monkeypatch
     assert len(calls) == ["missing", "wrong from the start", "wrong on this text"].index(fault)
 
 
+@pytest.mark.slow
 def test_a_word_added_to_a_unigram_tokenizer_keeps_its_id():
     tokenizer = padloom.load_tokenizer("FacebookAI/xlm-roberta-base")
     tokenizer.add_tokens(["foo_bar"])
@@ -115,6 +118,7 @@ def test_a_word_added_to_a_unigram_tokenizer_keeps_its_id():
     assert plain == tokenizer("a foo_bar b").input_ids and tokenizer.eos_token_id not in spelled[:-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["letters", "marks", "lstrip"])
 def test_what_the_faster_engine_gets_wrong_goes_to_tokenizers(case):
     """Each text lies past the start of its record, where the sample of a call does not look."""

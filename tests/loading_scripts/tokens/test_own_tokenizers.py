@@ -99,6 +99,7 @@ def test_a_failed_training_leaves_no_model():
     assert not Path("a.model").exists()
 
 
+@pytest.mark.slow
 def test_both_come_back_from_a_trainer_checkpoint_in_a_new_process():
     expected = []
     for name, options in (("bytes", {}), ("pieces", {"tokenizer": "a.model", "vocab_size": 40})):

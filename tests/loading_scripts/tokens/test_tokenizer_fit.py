@@ -51,6 +51,7 @@ def test_a_tokenizer_that_starts_each_text_with_its_unknown_token(gpt2):
     assert rows[0]["input_ids"][0] == tokenizer.unk_token_id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["left", "right"])
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "bytes"])
 def test_a_long_text_is_cut_as_the_tokenizer_would(name, side):

@@ -11,6 +11,7 @@ def load(texts, tokenizer, **options):
     return sentences("data.jsonl", jsonl(records), tokenizer=tokenizer, label_key=None, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

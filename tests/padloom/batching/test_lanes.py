@@ -54,6 +54,7 @@ def epoch(lanes, **loader):
     return list(DataLoader(lanes, lanes.batch_size, collate_fn=COLLATOR, **loader))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("persist_state", [0, 1, -1])
 @pytest.mark.parametrize(
@@ -186,6 +187,7 @@ def test_a_model_without_reset_mask_trains_and_evaluates():
     assert 5 < trainer.evaluate()["eval_loss"] < 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [1, 4, 16])
 def test_another_batch_size_is_refused(batch_size):
     lanes = Lanes(load(documents(60)), batch_size, seq_length=8)
@@ -216,6 +218,7 @@ os._exit(0)  # gloo now and then aborts during a normal exit.
 """
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_documents_with_and_without_trainer(monkeypatch, tmp_path):
     texts = documents(150)
     load(texts)

@@ -42,6 +42,7 @@ def test_each_format_gets_its_collator(name, streaming):
     assert {len(value) for value in next(iter(loaders["train"])).values()} == {4}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"streaming": True}])
 @pytest.mark.parametrize("workers", [0, 2])
 def test_only_train_is_shuffled_and_anew_in_each_epoch(options, workers):

@@ -18,6 +18,7 @@ def make(kind, workers):
     return StatefulDataLoader(rows, 4, kind == "cached" or None, collate_fn=collator_for(rows), num_workers=workers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("kind", ["cached", "streamed", "lanes"])
 def test_it_goes_on_in_the_second_pass(kind, workers):

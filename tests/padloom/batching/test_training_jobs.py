@@ -12,6 +12,8 @@ import pytest
 from tests import training_job as job
 from tests.cluster import run_module
 
+pytestmark = pytest.mark.slow
+
 
 def run_job(folder, ranks):
     with chdir(folder):

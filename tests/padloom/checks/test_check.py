@@ -60,6 +60,7 @@ def one_odd_row(text, label):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_sound_set_ups_pass_and_nothing_changes(name):
     rows = sample(name)["train"]
@@ -259,6 +260,7 @@ def summed_loss(outputs, labels, num_items_in_batch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", ["SequenceClassification", "TokenClassification", "CausalLM"])
 def test_accumulated_gradients_that_differ_and_their_fix(head):
     def made(size, steps):

@@ -37,6 +37,7 @@ def labelled(labels, **options):
     return sentences("a.csv", content, **options)
 
 
+@pytest.mark.slow
 def test_a_real_tagger_keeps_its_classes():
     path = write("a.conll", "Ada B-PER\nlives O\nin O\nNew B-LOC\nYork I-LOC\n")
     rows = padloom.load_dataset("tags", data_files=path, tokenizer=NER, split="train")
@@ -97,6 +98,7 @@ def test_lora_with_new_tokens_that_would_stay_random(spare_rows, tiny):
     assert found(trainable_token_indices=[len(tiny) - 1]) == found(modules_to_save=["embed_tokens", "lm_head"]) == []
 
 
+@pytest.mark.slow
 def test_leaf_classes_beside_three_types_of_page():
     pages = write("a.jsonl", jsonl({"html": "<p>lamp<p>tent", "type": kind} for kind in "abc"))
     rows = padloom.load_dataset("hbert", "html", data_files=pages, tokenizer=TINY, label_key="type", split="train")

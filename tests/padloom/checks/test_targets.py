@@ -68,6 +68,7 @@ def test_a_model_that_lets_examples_see_each_other_is_refused(family, dtype):
         ArticleCollator("bytes", packed=True, model=model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("family", ["gpt2", "llama", "mistral", "mixtral", "opt"])
 def test_the_trial_passes_a_sound_model_and_leaves_no_trace(family, dtype):

@@ -30,6 +30,7 @@ def build(name, days_ago=0):
     return folder
 
 
+@pytest.mark.slow
 def test_the_list_and_a_prune_that_asks_first(own_cache):
     old, _ = build("old.csv", 40), build("new.csv")
     datasets.load_dataset("csv", data_files="old.csv")
@@ -46,6 +47,7 @@ def test_the_list_and_a_prune_that_asks_first(own_cache):
     assert sentences("old.csv", "text,label\nold.csv,0\n")[0]["sentence"] == "old.csv"
 
 
+@pytest.mark.slow
 def test_a_build_in_use_stays():
     build("a.csv")
     program = "import padloom; rows = padloom.load_dataset('sentence', data_files='a.csv')['train'].shuffle()"
@@ -66,6 +68,7 @@ def test_what_a_killed_build_left_goes_unless_it_is_running(own_cache):
     assert not folder.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step", [lambda rows: rows.map(dict, num_proc=2), lambda rows: pickle.loads(pickle.dumps(rows))]
 )
@@ -76,6 +79,7 @@ def test_a_build_stays_while_rows_that_came_from_another_process_hold_it(step):
     assert "Removed 1 builds" in run("prune", "--days", "0", "--yes")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("owner", "moment"), [(cache_folder, "FileLock"), (ArrowReader, "read")])
 def test_a_build_is_safe_before_it_is_locked_and_before_it_is_opened(owner, moment, monkeypatch):
     build("a.csv")

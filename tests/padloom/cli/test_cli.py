@@ -18,6 +18,7 @@ def run(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_option_is_a_flag_with_its_help(name):
     text = run("build", name, "--help").stdout
@@ -64,6 +65,7 @@ def test_files_by_split_lists_and_none():
     assert rows_of(padloom.load_dataset("out")) == {"train": [first, second]}
 
 
+@pytest.mark.slow
 def test_rows_are_decoded_with_a_tokenizer_that_the_load_does_not_need():
     write("rows", jsonl([random_row(0)]))
     assert "Give a tokenizer" in run("inspect", "hbert", "--data-files", "rows").stdout
@@ -73,6 +75,7 @@ def test_rows_are_decoded_with_a_tokenizer_that_the_load_does_not_need():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -98,6 +101,7 @@ def test_a_mistake_gives_one_message(arguments, message):
     assert message in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [

@@ -64,6 +64,7 @@ class OnlyFast(SentenceCollator):
         return super().collate(columns)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", ["fork", "spawn"])
 def test_workers_take_the_fast_fetch(dataset, tiny, context):
     dataset.__getitems__([0])
@@ -72,6 +73,7 @@ def test_workers_take_the_fast_fetch(dataset, tiny, context):
     assert_same_batch(second, stock(tiny, dataset.skip(20)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 def test_trainer_takes_the_fast_fetch(dataset, tiny, workers):
     def trainer(rows):
@@ -84,6 +86,7 @@ def test_trainer_takes_the_fast_fetch(dataset, tiny, workers):
         trainer(datasets.Dataset(dataset.data)).train()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", [10**6, -3, 1])
 @pytest.mark.parametrize("depth", [1, 2])
 def test_a_damaged_offset_reads_no_other_memory(wrong, depth):

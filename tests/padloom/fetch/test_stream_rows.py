@@ -29,6 +29,7 @@ def stock():
     return lambda: datasets.load_dataset("arrow", data_files="?.arrow", streaming=True, split="train")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
 def test_a_state_of_either_resumes_both(stock, step):
     kinds = (lambda: step(stock()), lambda: padloom.as_stream(step(stock())))

@@ -52,10 +52,12 @@ def load(**options):
     return padloom.load_dataset("preferences", data_files="pairs.csv", tokenizer=TINY, max_unknown_share=1, **options)
 
 
+@pytest.mark.slow
 def test_the_example_is_short():
     assert len(MODULE.splitlines()) <= 45
 
 
+@pytest.mark.slow
 def test_cached_streamed_and_in_two_processes(tiny):
     expected = [
         {"input_ids": tiny.encode(r["chosen"]), "rejected_input_ids": tiny.encode(r["rejected"])} for r in RECORDS
@@ -103,6 +105,7 @@ def test_the_command_line_inspects_and_exports():
     assert "from preferences import PreferenceCollator" in Path("out/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_cluster_build(tmp_path):
     from padloom import cluster
 
@@ -164,6 +167,7 @@ def test_several_columns_of_labels():
     assert padloom.inspect(rows).splits["train"].labels == {"first: x": 2, "second: y": 1, "second: z": 1}
 
 
+@pytest.mark.slow
 def test_a_format_with_a_field_of_its_own(tiny):
     padloom.register_format(own_field.FORMAT)
     (rows,) = three_ways("own_field", data_files="pairs.csv", tokenizer=TINY).values()

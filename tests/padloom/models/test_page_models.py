@@ -84,6 +84,7 @@ def plain_states(model, row):
     return ([final[item] for item in sorted(final) if item[0] == kind] for kind in ("leaf", "node")), layers[0], final
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "deberta-v2", "albert"])
 @torch.no_grad()
 def test_states_are_those_of_a_plain_recursion_whatever_the_batch(family):
@@ -150,6 +151,7 @@ def trainer_for(model, rows, **settings):
     return Trainer(model, arguments, HBertCollator(TINY), rows)
 
 
+@pytest.mark.slow
 def test_pre_training_starts_both_classifiers():
     rows, model = pages(), made(HBertForPreTraining)
     trainer = trainer_for(model, rows, num_train_epochs=4)

@@ -34,6 +34,7 @@ def set_up(kind, tokenizer, named=True):
     return Trainer(padloom.unpad(model), arguments, SentenceCollator(tokenizer), splits["train"]), splits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [True, False])
 @pytest.mark.parametrize("kind", LABELS)
 def test_each_record_gets_the_answer_that_the_model_gives_for_it_alone(kind, named, tiny):

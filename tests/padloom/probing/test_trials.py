@@ -25,6 +25,7 @@ def state(model):
     return tensors, [module.training for module in model.modules()]
 
 
+@pytest.mark.slow
 def test_no_weight_or_buffer_changes_in_any_architecture(tiny):
     rows, tried, changed = Dataset.from_dict({"input_ids": [[5, 6, 7, 8, 9], [5, 6]]}), [], []
     arguments, collator = TrainingArguments("out"), CausalCollator(tiny)
@@ -68,6 +69,7 @@ def test_a_model_whose_tokens_do_not_meet_yet_is_not_taken_for_safe():
         CausalCollator(TINY, packed=True, model=model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["blenderbot-small", "bart", "llama", "gpt2", "mixtral"])
 @pytest.mark.parametrize("precision", ["bfloat16", "float16", "autocast"])
 def test_half_precision_gets_the_verdict_of_float32(family, precision):
@@ -102,6 +104,7 @@ def replica(module):
     return copied
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_tried", [True, False])
 def test_flash_attention_in_a_replica(is_tried, monkeypatch):
     stock, ours = tiny_model("llama"), padloom.unpad(with_flash(tiny_model("llama"), monkeypatch))

@@ -130,6 +130,7 @@ class Old(datasets.GeneratorBasedBuilder):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [{}, {"streaming": True}, {"num_proc": 2}])
 def test_lists_of_dicts_and_urls_as_text_behave_as_on_2_21(way):
     write("a.txt", "Grüße\r\n")

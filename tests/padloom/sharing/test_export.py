@@ -38,6 +38,7 @@ def words(*names):
     return sentences("in.csv", "sentence,label\n" + "".join(f"{name},0\n" for name in names))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["current", "3.6"])
 def test_plain_datasets_loads_the_same_rows_and_features(release, request):
     python = sys.executable if release == "current" else request.getfixturevalue("python3")
@@ -198,6 +199,7 @@ for turn in range(int(sys.argv[2]), 30):
 """
 
 
+@pytest.mark.slow
 def test_exports_at_once_take_turns_and_a_killed_ones_draft_is_cleared():
     def run(*jobs):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -216,6 +218,7 @@ def test_exports_at_once_take_turns_and_a_killed_ones_draft_is_cleared():
     assert not list(Path("out").glob(".padloom-*"))
 
 
+@pytest.mark.slow
 def test_a_remote_lock_is_waited_for_unless_it_is_abandoned(tmp_path):
     memory, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
     memory.pipe(f"{url}/.padloom.lock", str(time.time()).encode())
@@ -226,6 +229,7 @@ def test_a_remote_lock_is_waited_for_unless_it_is_abandoned(tmp_path):
     assert list(padloom.load_dataset(url)["train"]["sentence"]) == ["a"] and not memory.exists(f"{url}/.padloom.lock")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["current", "3.6"])
 def test_many_shards_and_many_classes_load_with_plain_datasets(release, request, monkeypatch):
     python = sys.executable if release == "current" else request.getfixturevalue("python3")

@@ -17,6 +17,8 @@ from tests.helpers import rows_of, sample, sentences
 from typer.testing import CliRunner
 from padloom.cli import app
 
+pytestmark = pytest.mark.slow
+
 datasets.config.USE_PARQUET_EXPORT = False  # It would ask the live Hub's dataset viewer.
 pauses = []
 time.sleep = lambda seconds, sleep=time.sleep: pauses.append(seconds) or sleep(min(seconds, 0.02))

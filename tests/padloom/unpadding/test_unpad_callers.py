@@ -84,12 +84,14 @@ def assert_same_training_for_less(make, share):
     assert 0 < tokens[1] < share * tokens[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lora", [False, True], ids=["all weights", "LoRA"])
 @pytest.mark.parametrize("kind", TRL)
 def test_trl(kind, lora):
     assert_same_training_for_less(lambda: trl_trainer(kind, lora), 0.5)
 
 
+@pytest.mark.slow
 def test_a_model_that_is_unpadded_before_trl_gets_it():
     made = trl_trainer("SFT")
     model = padloom.unpad(type(made.model).from_pretrained("model"))
@@ -116,6 +118,7 @@ def reranker(tokenizer, **settings):
     return st.CrossEncoderTrainer(model, arguments, rows, loss=reranking.BinaryCrossEntropyLoss(model))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [embedder, reranker])
 def test_sentence_transformers(make, tiny):
     assert_same_training_for_less(lambda: make(tiny), 0.6)
@@ -214,6 +217,7 @@ def test_a_verdict_outlasts_sharding_and_a_new_padding_id(monkeypatch):
     assert tokens_in(ours, lambda: step(ours, batch)) < 0.4 * batch["input_ids"].numel()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*(kind for kind in TRL if kind != "GRPO"), embedder, reranker])
 def test_check_raises_no_alarm_and_gives_the_tokens_that_the_layers_got(kind, tiny, caplog):
     def make():
@@ -249,6 +253,7 @@ def chats(length, **options):
     return padloom.load_dataset("chat", data_files="a.jsonl", tokenizer=byte_level("qwen2_5"), split="train", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "settings", "kinds"),
     [

@@ -53,6 +53,7 @@ def test_regression_and_multi_label(problem, outputs):
     assert_unpadded_step(expected, ours, padded_batch(ours, "") | {"labels": labels})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gpt2", "llama", "opt", "lfm2"])
 def test_left_padding_with_its_own_positions(family):
     expected, ours = twins(family, "CausalLM")
@@ -99,6 +100,7 @@ def target_in_padding(batch):
     batch["labels"][1, -1] = 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -198,6 +200,7 @@ def test_a_copy_runs_unpadded_on_its_own_weights(duplicate):
     assert shapes != [PADDED]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "head"), [("bert", CLASSES), ("llama", "CausalLM")])
 @pytest.mark.parametrize("part", ["whole", "base model"])
 def test_torch_compile(family, head, part):
@@ -216,6 +219,7 @@ def test_torch_compile(family, head, part):
     assert_same_step(expected, ours, padded_batch(ours, head, LENGTHS[:27], seed=1))
 
 
+@pytest.mark.slow
 def test_a_checkpoint_loads_without_padloom():
     expected, ours = twins("bert", CLASSES)
     ours.save_pretrained("saved")
@@ -240,6 +244,7 @@ def test_the_private_attributes_that_we_read_are_there():
         assert private_api.checkpoints_reentrantly(model) is reentrant
 
 
+@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=40), st.booleans(), st.sampled_from([0, 90, 500]))
 def test_a_plan_holds_each_row_whole_and_in_order(lengths, left, widest):

@@ -9,6 +9,8 @@ from padloom.unpadding.state import verdict_of
 from tests.helpers import ROOT
 from tests.unpadding import assert_same_outputs, assert_same_step, operations, padded_batch, step, twins
 
+pytestmark = pytest.mark.slow
+
 ENCODER = ("", "SequenceClassification", "TokenClassification", "MaskedLM")
 DECODER = ("", "SequenceClassification", "CausalLM")
 FAMILIES = {

@@ -39,6 +39,7 @@ def with_wide_window(family, head, **settings):
     return twins(family, head, **windowed | settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_distinct_token_is_computed_about_once(family):
     stock, ours = with_wide_window(family, "CausalLM")
@@ -49,6 +50,7 @@ def test_each_distinct_token_is_computed_about_once(family):
     assert operations(lambda: step(ours, batch)) < 0.5 * operations(lambda: step(stock, batch))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 @pytest.mark.parametrize("head", ["CausalLM", "SequenceClassification", "TokenClassification"])
 @pytest.mark.parametrize("side", ["right", "left", "both"])
@@ -73,6 +75,7 @@ def test_equal_ids_of_other_token_types_are_not_shared():
     assert_same_step(stock, ours, batch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "head"), [("mistral", "CausalLM"), ("mamba", "CausalLM"), ("bert", "MaskedLM")])
 def test_a_short_window_a_recurrent_model_and_an_encoder_share_nothing(family, head):
     stock, ours = twins(family, head)
@@ -101,6 +104,7 @@ def random_rows(draw):
     return draw(st.permutations(rows))
 
 
+@pytest.mark.slow
 def test_random_trees(monkeypatch):
     (stock, ours), planted, plans = twins("llama", "CausalLM"), trees.planted, []
     monkeypatch.setattr(trees, "planted", lambda *args: plans.append(planted(*args)) or plans[-1])
@@ -128,6 +132,7 @@ def test_flash_attention_shares_through_sdpa(checkpointing, monkeypatch):
     assert ours.config._attn_implementation == "flash_attention_2"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "tolerance"),
     [

@@ -18,6 +18,8 @@ from tests.helpers import sentences
 from tests.unpadded_job import Batches, changes, trainer_for
 from tests.unpadding import LENGTHS, assert_close, embedded, twins
 
+pytestmark = pytest.mark.slow
+
 MODELS = [("bert", "SequenceClassification"), ("deberta-v2", "MaskedLM"), ("llama", "CausalLM")]
 
 
