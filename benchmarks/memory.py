@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import datasets
+
 from benchmarks.harness import Bench, Result
 
 
@@ -24,7 +26,7 @@ class Cost(NamedTuple):
 
 def costs(bench: Bench, format_name: str, path: Path, *phases: str, **options: Any) -> dict[str, Cost]:
     """Of the `build`, and of the further phases: `open`, `epoch`, `pack`, `export` or `inspect`."""
-    where = "data_dir" if (path / "state.json").exists() else "data_files"
+    where = "records" if (path / "state.json").exists() else "data_files"
     arguments = {"path": format_name, where: str(path), "cache_dir": bench.new_cache(), **options}
     command = [sys.executable, "-m", "benchmarks.memory", json.dumps(arguments), *phases]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
@@ -67,6 +69,8 @@ def _private_megabytes() -> float:
 def _measure(arguments: dict[str, Any], phases: list[str]) -> dict[str, Cost]:
     from padloom import FormatError, add_html_tags, export, inspect, load_dataset, load_tokenizer, make_loaders, pack
 
+    if "records" in arguments:
+        arguments["records"] = datasets.load_from_disk(arguments["records"])
     if "tokenizer" in arguments:
         arguments["tokenizer"] = load_tokenizer(arguments["tokenizer"])
     if arguments.get("name") == "html":

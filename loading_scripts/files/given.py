@@ -19,6 +19,7 @@ import xxhash
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Shard
 from loading_scripts.files.discovery import Splits, by_split
 from loading_scripts.files.errors import FormatError, shown
+from loading_scripts.files.private_api import stored_table
 from loading_scripts.files.readers.columnar import ROWS_PER_BLOCK, USUAL_BLOCK, Columnar
 from loading_scripts.files.readers.nested import from_dicts
 from loading_scripts.files.readers.records import MISFITS, Reader, Records
@@ -71,7 +72,8 @@ class GivenRecords(DataFile):
 
     def blocks(self, shard: Shard, columns: list[str] | None = None) -> Iterator[tuple[int, Any]]:
         """A shard's blocks, as Arrow or `Pickled`, each after the number of records before it."""
-        data = self.data if columns is None else _selected(self.data, columns)
+        data = stored_table(self.data) if isinstance(self.data, datasets.Dataset) else self.data
+        data = data if columns is None else _selected(data, columns)
         first, end = shard.start // USUAL_BLOCK, shard.end and shard.end // USUAL_BLOCK
         blocks: Iterable[Any]
         if isinstance(data, list):

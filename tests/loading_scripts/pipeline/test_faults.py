@@ -16,12 +16,12 @@ import padloom
 from padloom.demo import SAMPLES
 from tests.helpers import refusal, write
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [f"text {number} " + "lamp " * 20 for number in range(30_000)]
 FAULTY = """
 import os, resource, signal, sys, time
 import padloom
-
-pytestmark = pytest.mark.slow
 
 def process(text):
     if text.startswith("text 29999 ") and os.environ.get("FAULT"):

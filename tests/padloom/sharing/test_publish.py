@@ -10,14 +10,14 @@ from tests.helpers import FORMATS, ROOT, sample
 from tests.hub import Repo, stand_in_hub
 from tests.plain_datasets import as_published, load_without_padloom
 
+pytestmark = pytest.mark.slow
+
 CLIENT = """
 import json, sys, time, datasets, padloom
 from importlib import reload
 from tests.helpers import rows_of, sample, sentences
 from typer.testing import CliRunner
 from padloom.cli import app
-
-pytestmark = pytest.mark.slow
 
 datasets.config.USE_PARQUET_EXPORT = False  # It would ask the live Hub's dataset viewer.
 pauses = []
