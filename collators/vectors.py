@@ -26,7 +26,7 @@ class VectorCollator(Collator):
     | labels                 | (B, T, E)     | float32 | `padding_value` | `y`, for regression            |
     | labels                 | (B, T)        | int64   | -100            | the classes, if there are any  |
 
-    The model puts its own start vector before `decoder_input_ids`.
+    The model puts its own start vector before `decoder_input_ids`. Rows without outputs give the first two keys.
 
     Args:
         padding_value: What vectors are padded with.
@@ -39,14 +39,17 @@ class VectorCollator(Collator):
     return_loss: bool | None = None
 
     def collate(self, columns: Columns) -> dict[str, Any]:
-        columns.require("encoder_input_ids", "labels")
+        columns.require("encoder_input_ids")
+        inputs, input_mask, _ = self._pad("encoder_input_ids", columns.ragged("encoder_input_ids", 2))
+        if "labels" not in columns.names and "decoder_input_ids" not in columns.names:
+            return {"encoder_input_ids": inputs, "encoder_attention_mask": input_mask}
+        columns.require("labels")
         target = "decoder_input_ids" if "decoder_input_ids" in columns.names else "labels"
         try:
             outputs = columns.ragged(target, 2)
         except ValueError:
             columns.require("decoder_input_ids")  # The labels are classes, so the vectors were there.
             raise
-        inputs, input_mask, _ = self._pad("encoder_input_ids", columns.ragged("encoder_input_ids", 2))
         y, mask, steps = self._pad(target, outputs)
         if target == "labels":
             labels = y.copy()

@@ -14,10 +14,11 @@ from loading_scripts.files.discovery import SPLIT_WORDS, SPLITS, Pattern, Splits
 from loading_scripts.files.errors import FormatError, listed
 from loading_scripts.files.limits import LARGEST_ID
 from loading_scripts.files.readers import Reader
-from loading_scripts.files.readers.lines import PairReader
+from loading_scripts.files.readers.lines import LineReader, PairReader
 from loading_scripts.files.source import Source
 from loading_scripts.pipeline.builder import RecordBuilder
 
+ONLY_INPUTS = " To load only inputs, pass with_outputs=False."
 PAIRED = re.compile(rf"({'|'.join(SPLIT_WORDS)})_(input|output)\.csv(\.(gz|bz2|xz|zst|zip))?", re.IGNORECASE)
 
 
@@ -30,6 +31,7 @@ class VectorsConfig(PipelineConfig):
         '`"regression"`: an output line is a list of vectors. `"classification"`: it is `(vectors, classes)`.',
     )
     num_classes: int | None = option(None, "For classification: the classes run from 0 to one below this.")
+    with_outputs: bool = option(True, "With `False`, only the inputs are loaded, ready for decoding.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,7 +49,7 @@ class VectorFiles(Source):
         return None
 
     def open_reader(self, file: DataFile, keys: list[str]) -> Reader:
-        return PairReader("input", "output", PADDING)
+        return PairReader("input", "output", PADDING) if file.partner else LineReader(["input"], 0)
 
     def find(self) -> Splits:
         if self.data_files is None and self.data_dir is not None:
@@ -56,9 +58,15 @@ class VectorFiles(Source):
             found = self.finder.matching(self.data_files, self.data_dir)
         for split, files in found.items():
             names = [posixpath.basename(file.name).lower() for file in files]
+            if not self.config.with_outputs:
+                is_output = ["output" in name and "input" not in name and len(files) > 1 for name in names]
+                found[split] = [file for file, skipped in zip(files, is_output, strict=True) if not skipped]
+                continue
             swapped = any("output" in name and "input" not in name for name in names[::2])
             if len(files) % 2 or swapped or any("input" in n and "output" not in n for n in names[1::2]):
-                raise ValueError(f"data_files must give {split} as [input, output], but it has {listed(names)}.")
+                raise ValueError(
+                    f"data_files must give {split} as [input, output], but it has {listed(names)}.{ONLY_INPUTS}"
+                )
             found[split] = [replace(file, partner=other) for file, other in zip(files[::2], files[1::2], strict=True)]
         return self.finder.checked(found)
 
@@ -75,10 +83,11 @@ class VectorFiles(Source):
                 self.finder.left_out.append(file.name)
         for split, named in roles.items():
             named.sort(key=lambda item: item[0])
-            if named and [role for role, _ in named] != ["input", "output"]:
+            roles_found = [role for role, _ in named]
+            if named and roles_found != ["input", "output"] and (self.config.with_outputs or roles_found != ["input"]):
                 raise FormatError(
                     f"The {split} split needs one input file and one output file, but it has "
-                    f"{', '.join(file.name for _, file in named)}. Name the pair with data_files=."
+                    f"{', '.join(file.name for _, file in named)}. Name the pair with data_files=.{ONLY_INPUTS}"
                 )
         if not any(roles.values()):
             raise FileNotFoundError(f"{self.finder.file(fs, root).name} has no {subfolder}/<split>_input.csv.")
@@ -92,4 +101,4 @@ class Vectors(RecordBuilder):
     SOURCE = VectorFiles
 
     def make_fields(self) -> list[Field]:
-        return [VectorField(self.config.num_classes)]
+        return [VectorField(self.config.num_classes, self.config.with_outputs)]

@@ -16,9 +16,13 @@ from .loading import FormatError as FormatError
 from .loading import add_html_tags as add_html_tags
 from .loading import load_dataset as load_dataset
 from .loading import load_tokenizer as load_tokenizer
+from .predicting.evaluating import evaluate as evaluate
 from .predicting.options import label_options as label_options
+from .predicting.predict import predict as predict
 from .predicting.predictions import predictions as predictions
 from .sharing.folder import export as export
 from .sharing.hub import publish as publish
 from .sharing.webformer import write_hbert_jsonl as write_hbert_jsonl
+from .tasks.task import Task as Task
+from .training.making import make_trainer as make_trainer
 from .unpadding import unpad as unpad

@@ -90,6 +90,7 @@ class ChatField(Field):
         counts.losses["dropped as too long"] += int((~fits).sum())
         counts.losses["dropped for having no target left"] += int(fits.sum()) - len(rows)
         counts.losses["truncated"] += int((kept < lengths)[rows].sum())
+        counts.add_cut(lengths[rows][(kept < lengths)[rows]])
         taken, kept, owners = runs(firsts[rows], kept[rows]), kept[rows], owners[rows]
         labels = np.where(is_target, ids, np.int32(IGNORE))
         columns = {"input_ids": lists(ids[taken], kept), "labels": lists(labels[taken], kept)}

@@ -10,6 +10,8 @@ import numpy as np
 
 MOST_UNUSED, MOST_NAMED = 1000, 1000
 TEXTS = "texts"
+LENGTHS = np.outer(2 ** np.arange(2, 40), [2, 3]).ravel()
+"""The usual choices for `max_length`: 8, 12, 16, 24, 32 and so on."""
 
 
 @dataclass
@@ -26,6 +28,8 @@ class Counts:
     unknown_tokens: Counter[str] = field(default_factory=Counter)
     classes: Counter[str] = field(default_factory=Counter)
     """The records of each class."""
+    cut_lengths: Counter[str] = field(default_factory=Counter)
+    """For each of the `LENGTHS`, the rows that were cut, and had been up to that long."""
     unused: Counter[str] = field(default_factory=Counter)
     """Its keys are the columns that no row was made from."""
 
@@ -37,6 +41,9 @@ class Counts:
     def note_unused(self, names: Iterable[str]) -> None:
         """Keys that differ from record to record, such as ids, would have no end."""
         self.unused.update(islice(names, max(MOST_UNUSED - len(self.unused), 0)))
+
+    def add_cut(self, lengths: np.ndarray) -> None:
+        self.cut_lengths.update(map(str, LENGTHS[LENGTHS.searchsorted(lengths)].tolist()))
 
     def add_tokens(self, tokenizer: Any, ids: np.ndarray, kind: str = TEXTS) -> None:
         """Each `kind` of text is judged by itself, as the others may be in another language."""

@@ -21,12 +21,15 @@ class SplitReport:
     """The errors of the first records that were left out for being bad."""
     unknown_share: float | None = None
     """How many of the texts' tokens are the unknown token. For a stream, those at its start."""
+    cut_lengths: dict[str, int] = field(default_factory=dict)
+    """For the rows that were cut: how many had been up to 512 tokens long, up to 768, up to 1,024, and so on."""
 
     @classmethod
     def of(cls, files: list[str], counts: Counts) -> "SplitReport":
         plain = {"read": counts.read, "rows": counts.rows, **dict(sorted(counts.losses.items()))}
         tokens = counts.tokens.total()
-        return cls(files, plain, counts.skipped, counts.unknown_tokens.total() / tokens if tokens else None)
+        unknown = counts.unknown_tokens.total() / tokens if tokens else None
+        return cls(files, plain, counts.skipped, unknown, dict(counts.cut_lengths))
 
     @property
     def losses(self) -> dict[str, int]:
@@ -62,7 +65,9 @@ class Report:
         return cls(sources[0].format if len(formats) == 1 else None, shared, {}, [], notes, sources, names)
 
     def as_streamed(self) -> "Report":
-        return replace(self, splits={name: replace(split, counts={}) for name, split in self.splits.items()})
+        return replace(
+            self, splits={name: replace(split, counts={}, cut_lengths={}) for name, split in self.splits.items()}
+        )
 
     def __str__(self) -> str:
         if self.sources:
@@ -98,11 +103,11 @@ class Report:
         return skipped + files + columns + self.notes
 
 
-def warn_of_losses(counts: Counts) -> None:
+def warn_of_losses(counts: Counts, name: str = "stream") -> None:
     """Log what a stream has cut or left out. It has no report to keep that in."""
     split = SplitReport.of([], counts)
     if split.losses:
-        Report("", {}, {"stream": split}, [], []).warn()
+        Report("", {}, {name: split}, [], []).warn()
 
 
 def plain_option(option: Any) -> Any:

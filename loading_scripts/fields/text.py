@@ -61,13 +61,15 @@ class TokenField(Field):
     """The option that names `key`, for messages."""
     if_blank: str | None = None
     """If it is given, a record whose text is blank is left out, and counted under this name."""
+    cut_column: str | None = None
+    """If it is given, that column says whether a row was cut."""
 
     def keys(self, split: str) -> list[str]:
         return [self.key]
 
     @property
     def features(self) -> Mapping[str, Any]:
-        return {self.ids: Sequence(Value("int32"))}
+        return {self.ids: Sequence(Value("int32")), **({self.cut_column: Value("bool")} if self.cut_column else {})}
 
     def key_contents(self) -> object:
         return self.encoder and (self.encoder.frame.sides, getattr(self.encoder.tokenizer, "tgt_lang", None))
@@ -110,11 +112,14 @@ class TokenField(Field):
         except TooLong as problem:
             raise FormatError(f"{records.place(problem.index)}: {problem}") from None
         counts.losses["truncated" if self.kind == TEXTS else f"{self.kind} truncated"] += found.truncated
+        if found.truncated and self.ids == "input_ids":
+            counts.add_cut(self.max_length + found.lost[found.lost > 0])
         for ids, kind in zip(found.bare, (self.kind, "second texts"), strict=False):
             counts.add_tokens(self.encoder.tokenizer, ids, kind)
         if owners is not None and len(owners) < len(records):
             return Rows({self.ids: found.input_ids.take(owners)}, owners)
         columns = {self.ids: found.input_ids, "token_type_ids": found.token_type_ids}
+        columns |= {self.cut_column: pa.array(found.lost > 0)} if self.cut_column else {}
         return Rows({name: column for name, column in columns.items() if name in self.features})
 
 

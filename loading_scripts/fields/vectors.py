@@ -27,16 +27,21 @@ INPUT, PARSED = "encoder_input_ids", "\0vectors"
 @dataclass
 class VectorField(Field):
     num_classes: int | None
+    with_outputs: bool
     widths: dict[str, int] = field(default_factory=dict)
     """That of each column's vectors, from the first record of the load."""
 
     def keys(self, split: str) -> list[str]:
+        if not self.with_outputs:
+            return ["input"]
         return ["input", "output", "classes"] if self.num_classes else ["input", "output"]
 
     @property
     def features(self) -> Mapping[str, Any]:
         names = INPUT, "decoder_input_ids" if self.num_classes else "labels"
         steps = {name: Sequence(Sequence(Value("float32"), length=self.widths.get(name, -1))) for name in names}
+        if not self.with_outputs:
+            return {INPUT: steps[INPUT]}
         return steps | ({"labels": Sequence(Value("int32"))} if self.num_classes else {})
 
     def wants_survey(self, split: str, *, streaming: bool) -> bool:
@@ -47,7 +52,7 @@ class VectorField(Field):
         self.widths = {name: values.shape[1] for name, values in row.items() if values.ndim == 2}
 
     def prepared(self, records: Records) -> Records:
-        for key in (key for key in ("input", "output") if key not in records.columns):
+        for key in (key for key in self.keys("")[:2] if key not in records.columns):
             raise missing_column(records.place(0), key, None, records.names)
         parser, rows, columns = simdjson.Parser(), [], map(records.values, ("input", "output", "classes"))
         for number, inputs, outputs, classes in zip(records.numbers, *columns, strict=True):
@@ -55,7 +60,9 @@ class VectorField(Field):
             try:
                 row = {INPUT: self._matrix(*literals.parse_literal(parser, inputs), INPUT)}
                 shard = shard.partner or shard
-                rows.append(row | self._outputs(*literals.parse_literal(parser, outputs)))
+                rows.append(
+                    row | (self._outputs(*literals.parse_literal(parser, outputs)) if self.with_outputs else {})
+                )
             except BadLine as problem:
                 raise FormatError(f"{Place(shard, number, records.unit)}: {problem}") from None
         return replace(records, columns={**records.columns, PARSED: rows})

@@ -118,8 +118,14 @@ class Pipeline:
 
     # 3. Survey them, to learn what the features depend on, such as the labels.
 
-    def survey(self, *, streaming: bool = False, spool_folder: Path | None = None) -> None:
-        """A text file is parsed whole for any column, so with a `spool_folder`, all that `tables` needs is kept."""
+    def survey(
+        self, *, streaming: bool = False, spool_folder: Path | None = None, checks_records: bool = False
+    ) -> None:
+        """A text file is parsed whole for any column, so with a `spool_folder`, all that `tables` needs is kept.
+
+        With `checks_records`, a bad text shows now. If bad records are skipped, one of them then adds no class.
+        """
+        checks_records = checks_records or self.skips
 
         def waiting(split: str) -> list[Field]:
             return [own for own in self.fields if own.wants_survey(split, streaming=streaming)]
@@ -129,13 +135,13 @@ class Pipeline:
         with tqdm(desc="Scanning labels", unit=" records", delay=1) as progress:
             for split, shards in self.source.shards.items():
                 fields, is_columnar = waiting(split), any(shard.file.suffix in COLUMNAR for shard in shards)
-                blocks = self.read(shards, self.fields if self.skips else fields)
+                blocks = self.read(shards, self.fields if checks_records else fields)
                 if spool_folder and (not is_columnar or getattr(self.config, "record_fn", None)):
                     blocks = self.spools.setdefault(tuple(shards), Spool(spool_folder)).filled(
                         self.read(shards, self.fields)
                     )
                 for block in filter(len, blocks) if fields else ():
-                    records = self._prepared(block, Counts()) if self.skips else block  # A bad one adds no class.
+                    records = self._prepared(block, Counts()) if checks_records else block
                     for own in fields if records else ():
                         self._on_good(_uncounted(own.survey), records, Counts())
                     progress.update(len(block))
@@ -212,10 +218,10 @@ class Pipeline:
         """The same, with the place of each row's record."""
         names = list(self.features)
         for split, records in self.records(shards, counts):
-            if only in (None, split) and (rows := self._encode(records, counts[split])):
+            if only in (None, split) and (rows := self.encode(records, counts[split])):
                 yield split, pa.table({name: rows.columns[name] for name in names}), rows
 
-    def _encode(self, records: Records, counts: Counts) -> Records:
+    def encode(self, records: Records, counts: Counts) -> Records:
         """A record for each row, with the row's columns. The main field does the most work, so it comes last."""
         counts.read += records.piece.is_first if records.piece else len(records)
         counts.note_unused(records.unused(_keys(self.fields, records.shard.split)))

@@ -181,14 +181,15 @@ class Encoder:
         self, texts: pa.StringArray, pairs: pa.StringArray | None, max_length: int | None, *, special_tokens: bool
     ) -> Encoded:
         names = ("text_target", "text_pair_target") if self.for_targets else ("text", "text_pair")
-        ids, types, cut = list[list[int]](), list[list[int]](), 0
+        ids, types, cut = list[list[int]](), list[list[int]](), list[int]()
         for part in in_calls(texts):
             options = {
                 name: column[part].to_pylist() for name, column in zip(names, (texts, pairs), strict=True) if column
             }
             options |= {"add_special_tokens": special_tokens, "split_special_tokens": True, "verbose": False}
             encoded = self.tokenizer(**options)
-            if too_long := sum(max_length is not None and len(row) > max_length for row in encoded["input_ids"]):
+            too_long = [max(len(row) - (max_length or len(row)), 0) for row in encoded["input_ids"]]
+            if any(too_long):
                 encoded = self.tokenizer(truncation=True, max_length=max_length, **options)
             ids, types, cut = ids + encoded["input_ids"], types + encoded.get("token_type_ids", []), cut + too_long
         columns = (
@@ -198,7 +199,7 @@ class Encoder:
         rows = next(columns)
         own = rows.values.to_numpy()
         bare = own[~np.isin(own, list({*self.tokenizer.all_special_ids} - {self.tokenizer.unk_token_id}))]
-        return Encoded(rows, next(columns) if self.has_token_types else None, cut, [bare])
+        return Encoded(rows, next(columns) if self.has_token_types else None, np.array(cut, np.int64), [bare])
 
     @cached_property
     def _backend(self) -> Backend | None:

@@ -16,10 +16,14 @@ from loading_scripts.tokens.engines import Flat
 class Encoded(NamedTuple):
     input_ids: pa.ListArray
     token_type_ids: pa.ListArray | None
-    truncated: int
-    """How many rows lost tokens."""
+    lost: np.ndarray
+    """How many tokens each row lost."""
     bare: Sequence[np.ndarray]
     """The ids of the texts, and of any second texts, without special tokens."""
+
+    @property
+    def truncated(self) -> int:
+        return int(np.count_nonzero(self.lost))
 
 
 class Part(NamedTuple):
@@ -63,7 +67,7 @@ class Frame:
     ) -> Encoded:
         lengths = [own for _, own in texts]
         kept = lengths if max_length is None else _kept(lengths, max_length - self.added)
-        cut = np.sum(lengths, axis=0) > np.sum(kept, axis=0)
+        cut = np.sum(lengths, axis=0) - np.sum(kept, axis=0)
         values = [
             ids[runs(starts(whole) + (whole - part) * (side == "left"), part)] if cut.any() else ids
             for (ids, whole), part in zip(texts, kept, strict=True)
@@ -84,7 +88,7 @@ class Frame:
                 sizes.ravel()
             )
         widths = sizes.sum(1)
-        return Encoded(lists(ids, widths), None if kinds is None else lists(kinds, widths), int(cut.sum()), values)
+        return Encoded(lists(ids, widths), None if kinds is None else lists(kinds, widths), cut, values)
 
 
 def _kept(lengths: list[np.ndarray], room: int) -> list[np.ndarray]:

@@ -1,8 +1,6 @@
 """The `padloom` command."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +8,8 @@ import typer
 
 import padloom
 from loading_scripts.files.errors import printable
-from padloom.cli import cache
+from padloom.cli import cache, models
+from padloom.cli.errors import plain_errors
 from padloom.cli.flags import EachFlagOnce, Pairs, ToLoad, parse_pairs, per_format
 from padloom.formats.registry import format_named, format_names
 
@@ -20,7 +19,7 @@ app.add_typer(cache.app, name="cache")
 
 @app.callback()
 def main() -> None:
-    """Raw files into Hugging Face Trainer, fast and never silently wrong."""
+    """From raw files to a trained model and its answers, fast and never silently wrong."""
 
 
 @app.command(cls=EachFlagOnce)
@@ -41,7 +40,7 @@ def demo(
 
     from padloom.demo.run import run_demo
 
-    with _plain_errors():
+    with plain_errors():
         formats = [format_named(name) for name in ([format_name] if format_name else format_names())]
         for format in (format for format in formats if format.demo or format_name):
             run_demo(format, data, tokenizer, options)
@@ -61,7 +60,7 @@ def inspect(
     arguments = source.arguments
     has_own_ids = source.format and not source.format.takes_tokenizer(arguments["name"])
     tokenizer = arguments.pop("tokenizer", None) if has_own_ids else None
-    with _plain_errors():
+    with plain_errors():
         dataset = padloom.load_dataset(source.path, **arguments)
         found = padloom.inspect(dataset, batch_size=batch_size, tokenizer=tokenizer)
         if html:
@@ -78,7 +77,7 @@ def build(
     shard_megabytes: Annotated[float, typer.Option(min=0.001, help="Input for each task of a cluster.")] = 256,
 ) -> None:
     """Load files and export them as Parquet with a dataset card. Name a format, or a script to convert."""
-    with _plain_errors():
+    with plain_errors():
         if source.format is None and not scheduler:
             from padloom.sharing.converting import convert_script
 
@@ -104,7 +103,9 @@ def build(
     typer.echo(report)
 
 
-for _command in (inspect, build):
+app.command(cls=EachFlagOnce)(models.predict)
+app.command(cls=EachFlagOnce)(models.evaluate)
+for _command in (models.train, inspect, build):
     app.add_typer(
         typer.Typer(cls=per_format(_command)), name=_command.__name__, help=_command.__doc__, no_args_is_help=True
     )
@@ -119,16 +120,6 @@ def publish(
     replace: Replace = False,
 ) -> None:
     """Send an export to the Hugging Face Hub."""
-    with _plain_errors(Exception):  # The client's network errors share no other base.
+    with plain_errors(Exception):  # The client's network errors share no other base.
         repo_id = padloom.publish(folder, repo_id, private=not public, license=license, replace=replace)
     typer.echo(f"Published {repo_id}")
-
-
-@contextmanager
-def _plain_errors(kinds: Any = (ValueError, OSError, ImportError)) -> Iterator[None]:
-    """A user's mistake gives one line, and no traceback."""
-    try:
-        yield
-    except kinds as error:
-        typer.echo(f"Error: {printable(' '.join(str(error).splitlines()))}", err=True)
-        raise typer.Exit(1) from None

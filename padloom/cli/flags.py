@@ -15,7 +15,9 @@ from typer.core import TyperCommand, TyperGroup
 from padloom.formats.format import Format
 from padloom.formats.registry import find_format, format_names
 
-OPTIONS, FILES = "Options of the format", "Files"
+OPTIONS, FILES, TRAINING = "Options of the format", "Files", "Training arguments"
+TrainingFlags = dict[str, Any]
+"""A parameter of this type gets the fields of `TrainingArguments`, each of which is a flag."""
 Pairs = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option to load with. May be repeated.")]
 
 
@@ -81,15 +83,20 @@ def _subcommand(path: str, format: Format | None, command: Callable[..., None]) 
     else:
         options = [inspect.Parameter("option", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Pairs)]
 
+    takes_training = any(parameter.annotation is TrainingFlags for parameter in own)
+    own = [parameter for parameter in own if parameter.annotation is not TrainingFlags]
+    training = list(_training_flags({p.name for p in (*files, *own, *options)})) if takes_training else []
+
     def run(**values: Any) -> None:
         def take(parameters: list[inspect.Parameter]) -> dict[str, Any]:
             return {parameter.name: values[parameter.name] for parameter in parameters}
 
         arguments = _files(format, **take(files))
         arguments |= _given(take(options), builder.BUILDER_CONFIG_CLASS) if builder else parse_pairs(values["option"])
-        command(ToLoad(path, format, arguments), **take(own))
+        given = {"training": {k: v for k, v in take(training).items() if v is not None}} if takes_training else {}
+        command(ToLoad(path, format, arguments), **take(own), **given)
 
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*files, *own, *options)]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*files, *own, *options, *training)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
@@ -153,24 +160,48 @@ def _files(
 
 
 def _option_flags(config: Any) -> Iterator[inspect.Parameter]:
-    """Each flag's default is `None`, which leaves the choice to the config."""
     hints, texts = typing.get_type_hints(config), config.option_texts()
+    for field in (field for field in fields(config) if field.name in texts):
+        kinds = _kinds(hints[field.name])
+        if typing.get_origin(kinds[0]) is not Callable:
+            yield _field_flag(field, kinds[0], texts[field.name], OPTIONS)
+        if field.default is not None and type(None) in kinds and kinds[0] is not bool:
+            flag = typer.Option(
+                f"--no-{field.name.replace('_', '-')}", help=f"Sets `{field.name}` to `None`.", rich_help_panel=OPTIONS
+            )
+            yield _parameter(f"no_{field.name}", bool, flag)
 
-    def parameter(name: str, kind: Any, *names: str, **settings: Any) -> inspect.Parameter:
-        annotation = Annotated[kind | None, typer.Option(*names, rich_help_panel=OPTIONS, **settings)]
-        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
-    for field in (field for field in fields(config) if field.name in config.option_names()):
-        hint = hints[field.name]
-        kinds = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
-        if typing.get_origin(kinds[0]) is Callable:
-            continue
-        is_list = typing.get_origin(kinds[0]) is list
-        item = typing.get_args(kinds[0])[0] if is_list else kinds[0]
-        item = item if item in (bool, int, float) or typing.get_origin(item) is typing.Literal else str
-        text, flag = texts[field.name] + (" Repeat the flag for each." if is_list else ""), field.name.replace("_", "-")
-        names = [f"--{flag}/--no-{flag}"] if item is bool else []
-        shown = field.default is not None and str(field.default)
-        yield parameter(field.name, list[item] if is_list else item, *names, help=text, show_default=shown)  # type: ignore[valid-type]
-        if field.default is not None and type(None) in kinds and item is not bool:
-            yield parameter(f"no_{field.name}", bool, f"--no-{flag}", help=f"Sets `{field.name}` to `None`.")
+def _training_flags(taken: set[str]) -> Iterator[inspect.Parameter]:
+    """A name that the format has too, such as `seed`, is the format's flag."""
+    from transformers import TrainingArguments
+
+    for field in fields(TrainingArguments):
+        if field.init and field.name not in (*taken, "output_dir"):
+            kinds = [kind for kind in _kinds(field.type) if kind is not type(None)]
+            kind = str if str in kinds else float if float in kinds else kinds[0]
+            text = field.metadata.get("help", "").partition(". ")[0]
+            yield _field_flag(field, kind, text, TRAINING)
+
+
+def _kinds(hint: Any) -> tuple[Any, ...]:
+    return typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+
+
+def _field_flag(field: Any, kind: Any, text: str, panel: str) -> inspect.Parameter:
+    is_list, flag = typing.get_origin(kind) is list, field.name.replace("_", "-")
+    item = typing.get_args(kind)[0] if is_list else kind
+    item = item if item in (bool, int, float) or typing.get_origin(item) is typing.Literal else str
+    names = [f"--{flag}/--no-{flag}"] if item is bool else []
+    shown = panel == OPTIONS and field.default is not None and str(field.default)
+    option = typer.Option(
+        *names, help=text + " Repeat the flag for each." * is_list, show_default=shown, rich_help_panel=panel
+    )
+    return _parameter(field.name, list[item] if is_list else item, option)  # type: ignore[valid-type]
+
+
+def _parameter(name: str, kind: Any, option: Any) -> inspect.Parameter:
+    """Each flag's default is `None`, which leaves the choice to the config or the arguments."""
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )

@@ -7,9 +7,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from padloom.demo import SAMPLES
 from padloom.formats.format import Format
 
 PAGE_NAME = re.compile(r"\.(htm|warc)", re.IGNORECASE)
+
+
+def _sample(folder: str, **options: Any) -> dict[str, Any]:
+    return {"data_dir": SAMPLES / folder, "tokenizer": SAMPLES / "tokenizer"} | options
 
 
 class PageFormat(Format):
@@ -40,22 +45,23 @@ HBERT = PageFormat(
     source="source",
     lengths={"token_input_ids": "leaves"},
     show="padloom.formats.showing:tree",
-    answers="padloom.predicting.pages:PageAnswers",
-    demo="padloom.demo.recipes:HBERT",
+    tasks="padloom.tasks.pages:HBERT",
+    demo=_sample("hbert", max_seq_len=32, max_leaves=8),
 )
 SENTENCE = Format(
     "sentence",
     "loading_scripts.sentence:Sentence",
     "collators:SentenceCollator",
     text=("sentence", "sentence_pair"),
-    demo="padloom.demo.recipes:SENTENCE",
+    demo=_sample("sentence"),
 )
 SENTIMENT = Format(
     "sentiment",
     "loading_scripts.sentiment:Sentiment",
     "collators:SentimentCollator",
     text=("sentence", "sentence_pair"),
-    demo="padloom.demo.recipes:SENTIMENT",
+    tasks="padloom.tasks.language:SENTIMENT",
+    demo=_sample("sentiment", process_fn="process_tweet", tokenizer="bytes", label_key=None),
 )
 VECTORS = Format(
     "vectors",
@@ -64,8 +70,8 @@ VECTORS = Format(
     ids=None,
     lengths={"encoder_input_ids": "steps"},
     show="padloom.formats.showing:vectors",
-    answers=None,
-    demo="padloom.demo.recipes:VECTORS",
+    tasks="padloom.tasks.vectors:VECTORS",
+    demo=_sample("vectors", tokenizer=None),
 )
 ARTICLES = Format(
     "articles",
@@ -74,8 +80,8 @@ ARTICLES = Format(
     text=("paragraph",),
     labels="topic",
     lengths={"input_ids": "tokens", "paragraph": "sentences"},
-    answers=None,
-    demo="padloom.demo.recipes:ARTICLES",
+    tasks="padloom.tasks.language:ARTICLES",
+    demo=_sample("articles", max_length=64),
 )
 
 
@@ -92,8 +98,8 @@ CORPUS = CorpusFormat(
     "loading_scripts.corpus:Corpus",
     "collators:CausalCollator",
     source="source",
-    answers=None,
-    demo="padloom.demo.recipes:CORPUS",
+    tasks="padloom.tasks.language:CORPUS",
+    demo=_sample("corpus", document="paragraph"),
 )
 CHAT = Format(
     "chat",
@@ -101,8 +107,8 @@ CHAT = Format(
     "collators:CausalCollator",
     source="source",
     group="loading_scripts.conversations.questions:first_question",
-    answers=None,
-    demo="padloom.demo.recipes:CHAT",
+    tasks="padloom.tasks.language:CHAT",
+    demo=_sample("chat", chat_template=SAMPLES / "template.jinja"),
 )
 TAGS = Format(
     "tags",
@@ -112,16 +118,16 @@ TAGS = Format(
     labels="labels",
     source="source",
     show="padloom.formats.showing:tagged",
-    answers="padloom.predicting.tags:TagAnswers",
-    demo="padloom.demo.recipes:TAGS",
+    tasks="padloom.tasks.classes:TAGS",
+    demo=_sample("tags"),
 )
 SEQ2SEQ = Format(
     "seq2seq",
     "loading_scripts.seq2seq:Seq2Seq",
     "collators:Seq2SeqCollator",
     show="padloom.formats.showing:text_and_target",
-    answers=None,
-    demo="padloom.demo.recipes:SEQ2SEQ",
+    tasks="padloom.tasks.language:SEQ2SEQ",
+    demo=_sample("seq2seq"),
 )
 OWN = (SENTENCE, CORPUS, CHAT, TAGS, SEQ2SEQ, HBERT, SENTIMENT, VECTORS, ARTICLES)
 
@@ -131,5 +137,5 @@ class PackedFormat(Format):
         return {"packed": True}
 
 
-PACKED = PackedFormat("packed", None, "collators:CausalCollator", answers=None)
+PACKED = PackedFormat("packed", None, "collators:CausalCollator", tasks="padloom.tasks.language:ARTICLES", answers=None)
 """The rows of `padloom.pack`, whatever format they had. No file is loaded as this."""

@@ -32,8 +32,10 @@ class Format:
         show: Draws one row of a batch for `inspect`, as `padloom.formats.showing.text` does.
         group: For rows without text, it takes the tokenizer, and gives a function from the text before a row's first
             target to the bytes that decide its split in a hold-out. By default the whole text does.
-        answers: Turns outputs into `predictions`, as `padloom.predicting.answers.Answers` does, or is `None`.
-        demo: A `padloom.demo.recipes.Recipe`, if `padloom demo` is to run the format.
+        tasks: Its `padloom.Task`s. By default these are classes, several labels and regression.
+        answers: For tasks that have none, it turns outputs into predictions, as `padloom.predicting.answers.Answers`
+            does. With `None`, the format has no predictions.
+        demo: The arguments that load a sample, if `padloom demo` is to run the format.
     """
 
     name: str
@@ -47,11 +49,12 @@ class Format:
     lengths: Mapping[str, str] = field(default_factory=lambda: {"input_ids": "tokens"})
     show: Any = "padloom.formats.showing:text"
     answers: Any = "padloom.predicting.answers:Answers"
-    demo: Any = None
+    demo: Mapping[str, Any] | None = None
+    tasks: Any = "padloom.tasks.classes:FOR_ROWS"
     group: Any = None
 
     def part(self, name: str) -> Any:
-        """The `builder`, `collator`, `show`, `group`, `answers` or `demo`, imported."""
+        """The `builder`, `collator`, `show`, `group`, `tasks` or `answers`, imported."""
         value = getattr(self, name)
         return resolve_name(value) if isinstance(value, str) else value
 

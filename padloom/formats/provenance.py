@@ -88,3 +88,14 @@ def label_names_of(dataset: Any, columns: Sequence[str] | None = None) -> list[s
         )
         return names or (report and name != "leaf_labels" and report.label_names) or []
     return []
+
+
+def refuse_other_tokenizer(own: Tokenizer | None, *models: Any) -> None:
+    """`own` made the rows, and the others belong to the model. One may have added tokens."""
+    for other in (other for other in models if own is not None and hasattr(other, "get_vocab")):
+        ours, theirs = own.get_vocab().items(), other.get_vocab().items()  # type: ignore[union-attr]
+        if not (ours <= theirs or theirs <= ours):
+            raise ValueError(
+                "These rows were made with another tokenizer than the model's. Load them with tokenizer= the one that "
+                "it was trained with."
+            )

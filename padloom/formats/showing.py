@@ -116,8 +116,8 @@ def vectors(row: dict[str, Any], tokenizer: None, names: list[str]) -> Iterator[
         padding = [Segment(f"{len(values) - steps} of padding", "padding")] if steps < len(values) else []
         return [Segment(text, role), *padding]
 
-    steps, target_steps = int(row["encoder_attention_mask"].sum()), int(row["decoder_attention_mask"].sum()) + 1
-    yield Line(0, [*shown(row["encoder_input_ids"], steps, "input"), *shown(row["labels"], target_steps, "target")])
+    targets = shown(row["labels"], int(row["decoder_attention_mask"].sum()) + 1, "target") if "labels" in row else []
+    yield Line(0, [*shown(row["encoder_input_ids"], int(row["encoder_attention_mask"].sum()), "input"), *targets])
 
 
 def tree(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:

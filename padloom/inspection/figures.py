@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from datasets import ClassLabel, Dataset
 
 from collators import CausalCollator
+from loading_scripts.core.counts import LENGTHS
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.tokens.tokenizers import Tokenizer
 from padloom.batching.prefixes import Prefixes
@@ -38,6 +39,7 @@ class SplitFigures:
     """Those that the dataset names, but that this split has no row of."""
     length_unit: str | None
     lengths: list[Bin]
+    """Those before any cut, if the split is as it was loaded."""
     median_length: float | None
     cut_or_left_out: dict[str, int] | None
     """It is `None` where padloom does not know."""
@@ -70,6 +72,8 @@ def figures_of(split: Dataset, name: str, format: Format, batch_size: int, token
         if width > 1 or all(is_flat(split, column) for column in ids):  # No one knows how other nested ids are padded.
             padding = 1 - (tokens if ids else int(sides.sum())) / places if places else 0.0
 
+    loaded = report.splits.get(name) if report else None
+    cut = loaded.cut_lengths if loaded and loaded.counts.get("rows") == len(split) else {}
     labels, values, unlabelled, empty = dict[str, int](), list[Bin](), 0, list[str]()
     for column in label_columns:
         stored = pa.chunked_array(
@@ -86,9 +90,9 @@ def figures_of(split: Dataset, name: str, format: Format, batch_size: int, token
         unlabelled,
         empty,
         length_unit=length.unit if length else None,
-        lengths=[] if lengths is None else _whole_bins(lengths),
+        lengths=[] if lengths is None else _length_bins(lengths, cut),
         median_length=None if lengths is None else float(np.median(lengths)),
-        cut_or_left_out=report.splits[name].losses if report and name in report.splits else None,
+        cut_or_left_out=loaded.losses if loaded else None,
         unknown_share=unknown / tokens if unknown_id is not None and tokens else None,
         padding_share=padding,
         prefix_share=None if padding is None else _prefix_share(split, format, batch_size),
@@ -129,8 +133,16 @@ def _label_counts(
     return dict(Counter({names.get(c["values"], str(c["values"])): c["counts"] for c in found}).most_common()), []
 
 
-def _whole_bins(lengths: np.ndarray) -> list[Bin]:
+def _length_bins(lengths: np.ndarray, cut: dict[str, int]) -> list[Bin]:
+    """Bins that end at the usual choices for `max_length`, or even ones for a narrow range of lengths."""
+    if cut:  # Those rows are the longest.
+        before = np.repeat(list(map(int, cut)), list(cut.values()))
+        lengths = np.append(np.sort(lengths)[: max(len(lengths) - len(before), 0)], before)
     low, high = int(lengths.min()), int(lengths.max())
-    width = (high - low) // BINS + 1
-    counts = np.bincount((lengths - low) // width).tolist()
-    return [Bin(low + n * width, min(low + (n + 1) * width - 1, high), count) for n, count in enumerate(counts)]
+    if cut or high > max(4 * low, 32):
+        ends = LENGTHS[LENGTHS.searchsorted(low) : LENGTHS.searchsorted(high) + 1]
+    else:
+        width = (high - low) // BINS + 1
+        ends = np.minimum(np.arange(low - 1 + width, high + width, width), high)
+    counts = np.bincount(ends.searchsorted(lengths)).tolist()
+    return list(map(Bin, [min(low, int(ends[0])), *(ends[:-1] + 1).tolist()], ends.tolist(), counts))

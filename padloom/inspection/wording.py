@@ -1,5 +1,6 @@
 """What the terminal and the page both say about an inspection."""
 
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from loading_scripts.files.errors import listed
@@ -48,7 +49,12 @@ def plots(split: SplitFigures) -> dict[str, list[tuple[str, int]]]:
     classes = list(split.labels.items())
     if rest := classes[MOST_BARS:]:
         classes = [*classes[:MOST_BARS], (f"{len(rest):,} more classes", sum(count for _, count in rest))]
-    bars = {f"Length in {split.length_unit}": _bars(split.lengths), "Labels": classes or _bars(split.label_values)}
+    fitting = accumulate(part.count for part in split.lengths)
+    lengths = [
+        (f"{name} ({100 * fit // split.rows}% fit)", n)
+        for (name, n), fit in zip(_bars(split.lengths), fitting, strict=True)
+    ]
+    bars = {f"Length in {split.length_unit}": lengths, "Labels": classes or _bars(split.label_values)}
     return {title: plot for title, plot in bars.items() if plot}
 
 

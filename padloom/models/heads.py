@@ -11,10 +11,11 @@ from transformers.utils import ModelOutput
 from loading_scripts.core.arrays import IGNORE
 from padloom.models.config import HBertConfig
 from padloom.models.layered import HBertModel, HBertPreTrainedModel, padded, pooled, unmasked
+from padloom.models.losses import mean_cross_entropy, row_loss
 
 
 @dataclass
-class HBertHeadOutput(ModelOutput):
+class HeadOutput(ModelOutput):
     loss: Tensor | None = None
     logits: Tensor | None = None
 
@@ -44,14 +45,14 @@ class HBertForPreTraining(HBertPreTrainedModel):
         token_labels: Tensor,
         node_labels: Tensor,
         **others: Any,
-    ) -> HBertHeadOutput:
+    ) -> HeadOutput:
         states = self.hbert.states(locals())
         words, tags = token_labels[attention_mask.bool()], node_labels[states.trees.is_node]
         is_word, is_tag = words != IGNORE, tags != IGNORE
         in_leaves = states.tokens[is_word] + states.leaves[states.token_leaves[is_word]]
         hidden = self.transform(torch.cat([in_leaves, states.places[is_tag]]))
         logits = functional.linear(hidden, self.get_input_embeddings().weight)
-        return HBertHeadOutput(_cross_entropy(logits, torch.cat([words[is_word], tags[is_tag]])), logits)
+        return HeadOutput(mean_cross_entropy(logits, torch.cat([words[is_word], tags[is_tag]])), logits)
 
 
 class _Classifier(HBertPreTrainedModel):
@@ -81,17 +82,9 @@ class HBertForPageClassification(_Classifier):
         position: Tensor,
         labels: Tensor | None = None,
         **others: Any,
-    ) -> HBertHeadOutput:
+    ) -> HeadOutput:
         logits = self.classifier(pooled(self.hbert.states(unmasked(locals() | others))))
-        if labels is None:
-            return HBertHeadOutput(logits=logits)
-        if not labels.is_floating_point() and labels.ndim == 1 and self.num_labels > 1:
-            return HBertHeadOutput(_cross_entropy(logits, labels), logits)
-        is_regression = self.config.problem_type == "regression" or (
-            self.config.problem_type is None and self.num_labels == 1
-        )
-        loss = functional.mse_loss if is_regression else functional.binary_cross_entropy_with_logits
-        return HBertHeadOutput(loss(logits.float(), labels.float().view_as(logits)), logits)
+        return HeadOutput(None if labels is None else row_loss(logits, labels, self.config.problem_type), logits)
 
 
 class HBertForLeafClassification(_Classifier):
@@ -111,14 +104,9 @@ class HBertForLeafClassification(_Classifier):
         position: Tensor,
         leaf_labels: Tensor | None = None,
         **others: Any,
-    ) -> HBertHeadOutput:
+    ) -> HeadOutput:
         states = self.hbert.states(unmasked(locals() | others))
         logits, is_leaf = self.classifier(states.leaves), states.trees.is_leaf
-        return HBertHeadOutput(
-            None if leaf_labels is None else _cross_entropy(logits, leaf_labels[is_leaf]), padded(logits, is_leaf)
+        return HeadOutput(
+            None if leaf_labels is None else mean_cross_entropy(logits, leaf_labels[is_leaf]), padded(logits, is_leaf)
         )
-
-
-def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """With no target it is 0, and not NaN."""
-    return functional.cross_entropy(logits.float(), targets, reduction="sum") / (targets != IGNORE).sum().clamp(min=1)

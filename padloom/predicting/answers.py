@@ -1,7 +1,9 @@
 """Turns a model's outputs for the rows of a split into answers for its records."""
 
-from dataclasses import dataclass
-from typing import Any
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,8 @@ from datasets import Dataset
 from loading_scripts.core.arrays import lists
 from padloom.formats.format import Format
 
+RECORD = "padloom record"
+"""In the rows of `padloom.predict`, the column that numbers their records."""
 FOR_THE_MODEL = ("input_ids", "token_type_ids", "attention_mask", "label", "labels", "part")
 
 
@@ -24,6 +28,13 @@ def record_starts(rows: pa.Table) -> np.ndarray:
     return np.flatnonzero(parts == 0)
 
 
+def padded_on(collator: Any, side: str) -> Any:
+    collator = copy.copy(collator)
+    collator.tokenizer = copy.copy(collator.tokenizer)
+    collator.tokenizer.padding_side = side
+    return collator
+
+
 @dataclass
 class Answers:
     """For a format with one row and one label, or one vector of them, for each record."""
@@ -32,18 +43,46 @@ class Answers:
     format: Format
     names: list[str]
     problem: str | None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `padloom.predict` that `OPTIONS` names."""
+
+    OPTIONS: ClassVar[Sequence[str]] = ("probabilities",)
+    TOKENS: ClassVar[int] = 2048
+    """In a batch on a CPU."""
+    LEAST_FILL: ClassVar[float] = 0.85
+    """How much of a batch's width each of its rows fills."""
 
     @property
     def inputs(self) -> Dataset:
         """What the model is run on. It needs no labels, and could fail on ones that it was not trained for."""
         return self.split.remove_columns([name for name in ("label", "labels") if name in self.split.features])
 
+    def collator(self, usual: Any) -> Any:
+        return usual
+
+    def run(self, model: Any, batch: Mapping[str, Any]) -> torch.Tensor:
+        """A batch's outputs, with an entry for each row."""
+        found = model(**batch)
+        found = tuple(value for name, value in found.items() if name != "loss") if isinstance(found, Mapping) else found
+        return self.reduced(found[0] if isinstance(found, tuple) and len(found) == 1 else found, batch.get("labels"))
+
     def reduced(self, logits: Any, labels: Any) -> Any:
         """What to keep of a batch's outputs."""
         return (logits[0] if isinstance(logits, tuple) else logits).float()
 
     def table(self, outputs: np.ndarray) -> pa.Table:
-        return self.beside(self.split, np.arange(len(outputs)), *self.answers(outputs))
+        return self.with_chances(self.beside(self.split, np.arange(len(outputs)), *self.answers(outputs)), outputs)
+
+    def with_chances(self, table: pa.Table, outputs: np.ndarray) -> pa.Table:
+        if not self.options.get("probabilities"):
+            return table
+        if self.problem == "regression" or outputs.size == len(outputs):
+            raise ValueError("A regression has no probabilities. Leave that option out.")
+        logits = torch.from_numpy(outputs)
+        chances = logits.sigmoid() if self.problem == "multi_label_classification" else logits.softmax(1)
+        for name, column in zip(self.names, chances.T.contiguous().numpy(), strict=True):
+            table = table.append_column(f"probability_{name}", pa.array(column))
+        return table
 
     def beside(self, rows: Dataset, indices: np.ndarray, prediction: pa.Array, score: pa.Array) -> pa.Table:
         """The answers after the columns of the rows at `indices`."""

@@ -1,6 +1,6 @@
 """One answer for each page, from all its rows, or one for each leaf."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,32 @@ from loading_scripts.core.arrays import lists
 from loading_scripts.pages.field import row_features
 from loading_scripts.pages.rows import in_document_order
 from padloom.fetch.tables import lengths_of
+from padloom.models import HBertForPreTraining
 from padloom.predicting.answers import Answers, record_starts
 
 TREE = ("seq_num", "node_num", "position", "waiting_mask")
 
 
+def page_means(outputs: np.ndarray, rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Each page's first row, and the mean of its rows' outputs by their leaves."""
+    rows, has_parts = rows.with_format("arrow"), {"source", "part"} <= set(rows.features)
+    firsts = record_starts(rows.select_columns(["source", "part"])[:]) if has_parts else np.arange(len(rows))
+    leaves = lengths_of(rows.select_columns("token_layer_index")[:][0])[:, None].astype(np.float32)
+    return firsts, np.add.reduceat(outputs * leaves, firsts) / np.add.reduceat(leaves, firsts)
+
+
 class PageAnswers(Answers):
     """A model without a head gives each page's `embedding`."""
 
+    TOKENS = 256  # A row's length is in leaves.
     has_head = True
 
     @property
     def inputs(self) -> Dataset:
         return self.split.select_columns([name for name in row_features(0) if not name.endswith("_labels")])
+
+    def run(self, model: Any, batch: Mapping[str, Any]) -> Any:
+        return super().run(model.hbert if isinstance(model, HBertForPreTraining) else model, batch)
 
     def reduced(self, logits: Any, labels: Any) -> Any:
         self.has_head = not isinstance(logits, tuple)
@@ -35,13 +48,9 @@ class PageAnswers(Answers):
         )
         if outputs.ndim == 3:
             return self._for_leaves(outputs, about)
-        rows = self.split.with_format("arrow")
-        has_parts = {"source", "part"} <= set(rows.features)
-        firsts = record_starts(rows.select_columns(["source", "part"])[:]) if has_parts else np.arange(len(rows))
-        leaves = lengths_of(rows.select_columns("token_layer_index")[:][0])[:, None].astype(np.float32)
-        means = np.add.reduceat(outputs * leaves, firsts) / np.add.reduceat(leaves, firsts)
+        firsts, means = page_means(outputs, self.split)
         if self.has_head:
-            return self.beside(about, firsts, *self.answers(means))
+            return self.with_chances(self.beside(about, firsts, *self.answers(means)), means)
         embeddings = lists(means.ravel(), np.full(len(means), means.shape[1]))
         return (
             self.beside(about, firsts, embeddings, embeddings)

@@ -1,15 +1,17 @@
 """`predictions`: a trained model's answers, beside the records that they are for."""
 
-import copy
 import re
 from typing import Any
 
 from datasets import Dataset
 
 from loading_scripts.tokens.checkpoints import saved_tokenizer
-from padloom.formats.provenance import format_of, known_tokenizer
+from padloom import private_api
+from padloom.formats.provenance import format_of, known_tokenizer, refuse_other_tokenizer
 from padloom.predicting.options import label_options
+from padloom.predicting.running import answered
 from padloom.predicting.spreadsheet import Predictions
+from padloom.tasks.task import task_of_model
 
 
 def predictions(trainer: Any, split: Dataset) -> Predictions:
@@ -17,23 +19,27 @@ def predictions(trainer: Any, split: Dataset) -> Predictions:
 
     A class comes as its name, with its probability. Multi-label gives a list of the names that are likelier than not,
     with theirs. A regression gives the number, and no score, and `tags` a list with a tag for each word.
+    The other formats give what `padloom.predict` does.
     With several processes, call it on each, and each gets all rows.
     """
     if not isinstance(split, Dataset) or not len(split):
         raise ValueError('predictions takes one cached split that has rows, such as ds["test"].')
-    format, config = format_of(split), getattr(trainer.model, "config", None)
-    if format.answers is None:
-        raise ValueError(f"predictions names classes, tags and numbers, which {format.name} rows do not have.")
-    _refuse_other_tokenizer(trainer, split)
-    answers = format.part("answers")(split, format, *_names_and_problem(config, trainer.train_dataset, split))
-    trainer = copy.copy(trainer)
-    trainer.args = copy.copy(trainer.args)
-    in_order = {"train_sampling_strategy": "random", "dataloader_drop_last": False, "dataloader_in_order": True}
-    vars(trainer.args).update(
-        in_order, prediction_loss_only=False, eval_do_concat_batches=True, batch_eval_metrics=False
+    format, model = format_of(split), trainer.model
+    inner = model.get_base_model() if hasattr(model, "get_base_model") else model
+    task = getattr(trainer, "task", None) or task_of_model(format, [kind.__name__ for kind in type(inner).__mro__])
+    if (kind := (task and task.answers) or format.part("answers")) is None:
+        raise ValueError(f"{format.name} rows have no predictions.")
+    refuse_other_tokenizer(known_tokenizer(split), *_tokenizers_of(trainer))
+    answers = kind(split, format, *_names_and_problem(getattr(model, "config", None), trainer.train_dataset, split))
+    rows = answers.inputs
+    if private_api.drops_columns(trainer):
+        rows = rows.select_columns([name for name in rows.column_names if name in private_api.columns_kept_by(trainer)])
+    collator, share = (
+        getattr(trainer, "eval_collator", trainer.data_collator),
+        (trainer.args.process_index, trainer.args.world_size),
     )
-    trainer.compute_metrics, trainer.preprocess_logits_for_metrics = None, answers.reduced
-    table = answers.table(trainer.predict(answers.inputs).predictions)
+    with trainer.accelerator.autocast():
+        table = answered(answers, model, collator, rows=rows, batch_size=trainer.args.eval_batch_size, share=share)
     return Predictions(table.replace_schema_metadata())
 
 
@@ -53,16 +59,7 @@ def _names_and_problem(config: Any, *splits: Any) -> tuple[list[str], str | None
     return names, problem
 
 
-def _refuse_other_tokenizer(trainer: Any, split: Dataset) -> None:
+def _tokenizers_of(trainer: Any) -> list[Any]:
     """The model's is that of its training rows or, if they don't tell, the one that it was saved with."""
-    if (own := known_tokenizer(split)) is None:
-        return
     trained = known_tokenizer(trainer.train_dataset) or saved_tokenizer(trainer.model)
-    vocabulary = own.get_vocab().items()
-    for other in (trained, trainer.processing_class, getattr(trainer.data_collator, "tokenizer", None)):
-        theirs = other.get_vocab().items() if other and hasattr(other, "get_vocab") else vocabulary
-        if not (vocabulary <= theirs or theirs <= vocabulary):  # One may have added tokens.
-            raise ValueError(
-                "These rows were made with another tokenizer than the model's. Load them with tokenizer= the one that "
-                "it was trained with."
-            )
+    return [trained, trainer.processing_class, getattr(trainer.data_collator, "tokenizer", None)]

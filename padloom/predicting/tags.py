@@ -10,11 +10,16 @@ from loading_scripts.core.arrays import IGNORE, lists, starts
 from loading_scripts.fields.tagged_words import word_tokens
 from loading_scripts.tokens.encoder import Encoder
 from padloom.formats.provenance import label_names_of, tokenizer_of
-from padloom.predicting.answers import Answers, record_starts
+from padloom.predicting.answers import Answers, padded_on, record_starts
 
 
 class TagAnswers(Answers):
     """If the split has its own tags, they come by name in `tags`. Both columns are what seqeval takes."""
+
+    OPTIONS = ()
+
+    def collator(self, usual: Any) -> Any:
+        return padded_on(usual, "right")
 
     def reduced(self, logits: Any, labels: Any) -> Any:
         chance, best = super().reduced(logits, labels).softmax(-1).max(-1)
@@ -22,8 +27,6 @@ class TagAnswers(Answers):
 
     def table(self, outputs: np.ndarray) -> pa.Table:
         rows, encoder = self.split.with_format("arrow")[:].combine_chunks(), Encoder(tokenizer_of(self.split))
-        if encoder.tokenizer.padding_side == "left":
-            raise ValueError('Tags are predicted on batches that are padded on the right. Set padding_side="right".')
         words = rows["words"].chunk(0)
         sizes, (_, lengths) = words.value_lengths().to_numpy(), word_tokens(encoder, words.flatten())
         owners, before = np.arange(len(sizes)).repeat(sizes), starts(lengths)

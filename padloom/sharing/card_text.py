@@ -19,8 +19,8 @@ def card_text(manifests: Mapping[str, Manifest], source: str, license: object) -
     for key in ("description", "homepage", "license", "citation"):
         if texts := dict.fromkeys(manifest.about[key] for _, manifest in shown if key in manifest.about):
             lines = [line for text in texts for line in text.strip().splitlines()]
-            sections.append(f"### The source's {key.replace('license', 'licence')}\n\n{_block(lines)}")
-    return "\n".join(sections + ([f"### Licence\n\n{_block([_literal(license)])}"] if license else []))
+            sections.append(f"### The source's {key.replace('license', 'licence')}\n\n{code_block(lines)}")
+    return "\n".join(sections + ([f"### Licence\n\n{code_block([_literal(license)])}"] if license else []))
 
 
 def _sections(manifest: Manifest, source: str, config: str) -> Iterator[str]:
@@ -35,11 +35,11 @@ def _sections(manifest: Manifest, source: str, config: str) -> Iterator[str]:
         mean = f"{split.total_length / split.rows:.1f}"
         table.append([f"`{name}`", f"{split.rows:,}", str(split.shortest), mean, str(split.longest)])
     yield "".join(f"| {' | '.join(row if unit else row[:2])} |\n" for row in table)
-    yield f"### Use\n\n{_block(_usage(manifest, source, config), 'python')}"
+    yield f"### Use\n\n{code_block(_usage(manifest, source, config), 'python')}"
     for load in report.sources or [report] if report else ():
         facts = [f"{name} = {_brief(value)}" for name, value in load.options.items() if value is not None]
         facts += [f"{name}: {count:,} {what}" for name, s in load.splits.items() for what, count in s.losses.items()]
-        yield f"### Options, and what was cut or left out\n\n{_block(facts)}"
+        yield f"### Options, and what was cut or left out\n\n{code_block(facts)}"
     classes = [
         f"{column} {rank} = {_brief(name)}"
         for column, names in manifest.class_names.items()
@@ -48,7 +48,7 @@ def _sections(manifest: Manifest, source: str, config: str) -> Iterator[str]:
     if any(len(names) > MOST_NAMES for names in manifest.class_names.values()):
         classes.append(f"Only the first {MOST_NAMES} are shown. The features hold all.")
     if classes:
-        yield f"### Classes\n\n{_block(classes)}"
+        yield f"### Classes\n\n{code_block(classes)}"
 
 
 def _usage(manifest: Manifest, source: str, config: str) -> list[str]:
@@ -76,7 +76,7 @@ def _literal(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _block(lines: list[str], language: str = "text") -> str:
+def code_block(lines: list[str], language: str = "text") -> str:
     """Users' text never stands at the start of a line in a way that could end the block, or padloom's part."""
     escaped = "".join(f"{' ' * line.startswith('<') + printable(line).lstrip('` ')}\n" for line in lines)
     return f"```{language}\n{escaped}```\n"

@@ -147,8 +147,8 @@ def _readable_by_3_6(yaml: Any) -> Any:
 
 
 def _stored_fields(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    """The names of the columns that were not used are no part of what is shared."""
-    return {name: value for name, value in items if name != "unused_columns"}
+    """The names of the columns that were not used, and the lengths before a cut, are no part of what is shared."""
+    return {name: value for name, value in items if name not in ("unused_columns", "cut_lengths")}
 
 
 def _without_paths(report: Report) -> Report:

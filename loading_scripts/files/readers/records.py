@@ -221,7 +221,7 @@ def twice(place: object, key: str) -> FormatError:
 
 def among(keys: Sequence[str], names: Sequence[str]) -> Sequence[str]:
     """The keys to take from a table with these columns."""
-    return [name for name in names if name.strip()] if EVERY in keys else keys
+    return list(dict.fromkeys([*filter(str.strip, names), *keys])) if EVERY in keys else keys
 
 
 def folded(name: str) -> str:

@@ -4,7 +4,7 @@ import datetime
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice, product
@@ -18,7 +18,7 @@ from loading_scripts.files.data_files import Place, Shard
 from loading_scripts.files.errors import FormatError, listed, printable, shown
 from loading_scripts.files.limits import LARGEST_WORKBOOK, MOST_CELLS
 from loading_scripts.files.readers.headers import HEADER_WITHIN, Header, is_header, no_header
-from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, folded, noting
+from loading_scripts.files.readers.records import EVERY, Reader, ReaderOptions, Records, folded, noting
 from loading_scripts.files.readers.sheet_xml import (
     BadCell,
     SheetNotes,
@@ -33,13 +33,25 @@ Row = tuple[int, list[Any]]
 """Its number, and its cells: texts, a `BadCell`, or `None` for `#N/A`."""
 
 
+class TypedCell(str):
+    """The text of a number, a date or a truth value, for a caller that writes the cell out again."""
+
+    value: object
+
+    @classmethod
+    def of(cls, value: object) -> "TypedCell":
+        cell = cls(_as_text(value))
+        cell.value = int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+        return cell
+
+
 @dataclass
 class WorkbookReader(Reader):
     keys: Sequence[str]
     options: ReaderOptions
 
     def read(self, shard: Shard, keys: Sequence[str]) -> Iterator[Records]:
-        rows = self._rows(shard)
+        rows = self._rows(shard, TypedCell.of if EVERY in keys else _as_text)
         if not (head := list(islice(rows, HEADER_WITHIN))):
             return
         names, skipped = self._header(shard, head)
@@ -60,7 +72,7 @@ class WorkbookReader(Reader):
 
     def _header(self, shard: Shard, head: list[Row]) -> tuple[list[str], int]:
         """The names of the columns, and how many of the first rows are no records."""
-        head = [(number, [cell if type(cell) is str else "" for cell in cells]) for number, cells in head]
+        head = [(number, [cell if isinstance(cell, str) else "" for cell in cells]) for number, cells in head]
         place, first = Place(shard, head[0][0], "row"), head[0][1]
         if names := list(self.options.column_names or ()):
             if len(names) != len(first):
@@ -73,7 +85,7 @@ class WorkbookReader(Reader):
             return first, 1
         raise no_header(place, first, self.keys[0], self.options)
 
-    def _rows(self, shard: Shard) -> Iterator[Row]:
+    def _rows(self, shard: Shard, as_text: Callable[[object], str]) -> Iterator[Row]:
         """Those that are not blank, with their numbers."""
         name = shard.file.name
         with shard.file.open(seekable=True) as stream:
@@ -94,7 +106,7 @@ class WorkbookReader(Reader):
                 raise FormatError(
                     f"{name}: this is no whole workbook ({printable(str(error))}). Save it again."
                 ) from None
-        yield from _filled_rows(sheet, notes) if sheet.start else ()
+        yield from _filled_rows(sheet, notes, as_text) if sheet.start else ()
 
     def _sheet(self, workbook: CalamineWorkbook, name: str) -> Any:
         if (wanted := self.options.sheet) is not None:
@@ -120,7 +132,7 @@ def _checked(cells: list[Any], header: Header, place: Place) -> list[Any]:
     return cells
 
 
-def _filled_rows(sheet: Any, notes: SheetNotes) -> Iterator[Row]:
+def _filled_rows(sheet: Any, notes: SheetNotes, as_text: Callable[[object], str]) -> Iterator[Row]:
     """A cell that is merged over several rows gives its text to each."""
     special, merged, left = defaultdict[int, dict[int, Any]](dict), defaultdict[int, list[Any]](list), sheet.start[1]
     for (number, column), cell in notes.cells.items():
@@ -130,7 +142,7 @@ def _filled_rows(sheet: Any, notes: SheetNotes) -> Iterator[Row]:
     spanning: dict[int, tuple[int, Any]] = {}
     rows = sheet.iter_rows()
     for number in range(1, max([sheet.end[0] + 1, *special]) + 1):
-        cells: list[Any] = [cell if type(cell) is str else _as_text(cell) for cell in next(rows, [""] * sheet.width)]
+        cells: list[Any] = [cell if type(cell) is str else as_text(cell) for cell in next(rows, [""] * sheet.width)]
         if number in special:
             cells = [special[number].get(at, cell) for at, cell in enumerate(cells)]
         if not any(map(str.strip, map(str, cells) if number in special else cells)):

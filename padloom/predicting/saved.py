@@ -1,0 +1,149 @@
+"""Opens a saved model with its tokenizer and its recipe. No code in its folder runs."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from accelerate import PartialState
+from transformers import AutoConfig
+from transformers.utils import cached_file
+
+from loading_scripts.files.errors import FormatError, listed
+from loading_scripts.tokens.tokenizers import load_exactly, load_tokenizer
+from padloom.extras import needs_extra
+from padloom.formats.entries import CHAT, OWN
+from padloom.formats.registry import format_named
+from padloom.tasks.task import tasks_of
+from padloom.training.heads import fit_embeddings
+from padloom.training.recipe import ABOUT_FILES, RECIPE, Recipe
+
+T = TypeVar("T")
+WITHOUT_LABELS = dict.fromkeys(("label_key", "non_binary_cols", "tags_key", "target_key", "completion_key")) | {
+    "with_outputs": False
+}
+PROBLEMS = {"regression": "regression", "multi_label_classification": "several_labels"}
+
+
+class SavedModel:
+    def __init__(self, source: str) -> None:
+        self.source = str(Path(source).expanduser()) if source.startswith("~") else source
+        adapter = self._file("adapter_config.json") if not self._file("config.json") else None
+        if not (adapter or self._file("config.json")):
+            raise FileNotFoundError(f"There is no model at {source}. Name its folder, or its id on the Hub.")
+        self.base: str | None = json.loads(adapter.read_bytes())["base_model_name_or_path"] if adapter else None
+        """That of an adapter."""
+        self.config = AutoConfig.from_pretrained(self.base or self.source, trust_remote_code=False)
+        self.has_recipe = bool(path := self._file(RECIPE))
+        self.recipe = Recipe.read(path) if path else self._recipe_by_head()
+        self.format = format_named(self.recipe.format)
+        if not (tasks := [task for task in tasks_of(self.format) if task.name == self.recipe.task]):
+            raise ValueError(f"{self.format.name} has no task {self.recipe.task!r}. Upgrade padloom.")
+        self.task, self.names, self.problem = tasks[0], self.recipe.label_names, self.recipe.problem_type
+        self.answers = self.task.answers or self.format.part("answers")
+
+    def _file(self, name: str) -> Path | None:
+        try:
+            return Path(found) if (found := cached_file(self.source, name)) else None
+        except (OSError, ValueError):
+            return None
+
+    def _recipe_by_head(self) -> Recipe:
+        config, heads = self.config, [] if self.base else self.config.architectures or []
+        formats = (
+            format for format in sorted(OWN, key=lambda own: own is not CHAT) if format is not CHAT or self._chats()
+        )
+        pairs = [(format, task) for format in formats for task in tasks_of(format) if task.serves(heads)]
+        if not pairs:
+            raise ValueError(
+                f"{self.source} has no recipe, and no head that padloom knows ({listed(heads) or 'none'}). "
+                "Train it with padloom train, or merge an adapter first."
+            )
+        names = [str(name) for _, name in sorted(config.id2label.items())]
+        problem = config.problem_type or ("regression" if len(names) == 1 else "single_label_classification")
+        wanted = "classes" if getattr(config, "num_classes", None) else PROBLEMS.get(problem)
+        format, task = next((pair for pair in pairs if pair[1].name == wanted), pairs[0])
+        options: dict[str, Any] = {"objective": task.name} if format.name == "corpus" else {}
+        options |= (
+            {"mode": "classification", "num_classes": config.num_classes}
+            if format.name == "vectors" and config.num_classes
+            else {}
+        )
+        has_head = hasattr(task, "problem")
+        return Recipe(
+            format.name,
+            "html" if format.name == "hbert" else None,
+            task.name,
+            options,
+            [],
+            names * has_head,
+            problem if has_head else None,
+        )
+
+    def _chats(self) -> bool:
+        return bool(self._file("tokenizer_config.json") and self.tokenizer.chat_template)
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        if self.config.model_type == "padloom-vectors":
+            return None
+        tokenizer = load_tokenizer(self.source)
+        return load_exactly(path.parent) if self.has_recipe and (path := self._file("tokenizer.json")) else tokenizer
+
+    @cached_property
+    def model(self) -> Any:
+        """On a CPU, half precision is slower and less exact."""
+        device = PartialState().device
+        options: dict[str, Any] = {"dtype": torch.float32 if device.type == "cpu" else "auto"}
+        if self.base is None:
+            return self.task.model.from_pretrained(self.source, trust_remote_code=False, **options).to(device)
+        with needs_extra("lora"):
+            from peft import PeftModel
+        head = {"id2label": dict(enumerate(self.names)), "problem_type": self.problem, "ignore_mismatched_sizes": True}
+        base = self.task.load(self.base, self.tokenizer, **options, **(head if self.names else {}))
+        fit_embeddings(base, self.tokenizer)
+        if self._file("generation_config.json"):
+            base.generation_config = type(base.generation_config).from_pretrained(self.source)
+        return PeftModel.from_pretrained(base, self.source).merge_and_unload().to(device)
+
+    def load_with(
+        self,
+        load: Callable[[dict[str, Any]], T],
+        data_files: Any,
+        records: Any,
+        given: dict[str, Any],
+        *,
+        with_labels: bool,
+    ) -> T:
+        """Call `load` with the arguments of the recipe, and then those `given`.
+
+        What the recipe says of the files, such as their encoding, is tried only if they don't load without it.
+        """
+        if missing := [name for name in self.recipe.functions if name not in given]:
+            raise ValueError(
+                f"This model's data was loaded with a {missing[0]}, which a recipe cannot hold. Pass the same function "
+                f"as {missing[0]}= in Python, or None if these records don't need it."
+            )
+        known = self.format.part("builder").BUILDER_CONFIG_CLASS.option_names()
+        options = {name: value for name, value in self.recipe.options.items() if name in known}
+        options |= {"keep_text": True} if self.task.name == "leaf_classes" else {}
+        if not with_labels:
+            options = {name: value for name, value in options.items() if "label" not in name and name != "overflow"}
+            options |= {name: value for name, value in WITHOUT_LABELS.items() if name in known}
+            options |= {"max_length": "auto"} if self.format is CHAT else {}
+        if self.format.takes_tokenizer(config := given.get("name", self.recipe.config)):
+            options["tokenizer"] = self.tokenizer
+        is_named = data_files is None or isinstance(data_files, Mapping)
+        options |= {"name": config, "data_files": data_files if is_named else {"train": data_files}, "records": records}
+        about_files = {name: options.pop(name) for name in ABOUT_FILES if name in options}
+        try:
+            return load(options | given)
+        except FormatError as error:
+            if about_files.keys() <= given.keys():
+                raise
+            try:
+                return load(options | about_files | given)
+            except FormatError as second:
+                raise FormatError(f"{error} With the recipe's {', '.join(about_files)}: {second}") from None

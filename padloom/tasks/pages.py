@@ -1,0 +1,74 @@
+"""The tasks of `hbert`. Each starts from a page model, or from a BERT-like model as its leaf encoder."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import f1_score
+from transformers import AutoConfig, AutoModel
+
+from padloom.models import HBertConfig, HBertForLeafClassification, HBertForPageClassification, HBertForPreTraining
+from padloom.predicting.pages import PageAnswers, page_means
+from padloom.tasks.classes import FOR_ROWS, Labelling, class_metrics
+from padloom.tasks.task import Task
+
+
+class _FromEncoder(Task):
+    def load(self, source: str, tokenizer: Any, **options: Any) -> Any:
+        if isinstance(AutoConfig.from_pretrained(source, trust_remote_code=False), HBertConfig):
+            return super().load(source, tokenizer, **options)
+        encoder = AutoModel.from_pretrained(source, trust_remote_code=False, dtype=options.pop("dtype", None))
+        return self.model.from_encoder(encoder, tokenizer, **options)
+
+
+class PageLabelling(_FromEncoder, Labelling):
+    PEFT_TYPE = None
+
+
+def by_page(metrics: Any, logits: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:
+    """A page counts once, however many rows it has."""
+    try:
+        firsts, logits = page_means(logits, rows)
+    except ValueError:  # The rows of a page are apart.
+        return metrics(logits, labels, rows)
+    return metrics(logits, labels[firsts], rows)
+
+
+def leaf_metrics(logits: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:
+    """`word_f1` weighs each leaf by its words, and takes the first class for the text that is not wanted."""
+    found = class_metrics(logits, labels, rows)
+    if "leaf_text" not in rows.features:
+        return found
+    words = np.zeros(labels.shape)
+    for row, texts in zip(words, rows.with_format(None)["leaf_text"], strict=True):
+        row[: len(texts)] = [len(text.split()) for text in texts]
+    known, wanted = labels >= 0, range(1, logits.shape[-1])
+    options: Any = {"labels": wanted, "average": "micro", "sample_weight": words[known], "zero_division": 0}
+    return found | {"word_f1": f1_score(labels[known], logits.argmax(-1)[known], **options)}
+
+
+LEAVES = PageLabelling(
+    "leaf_classes",
+    HBertForLeafClassification,
+    leaf_metrics,
+    PageAnswers,
+    column="leaf_labels",
+    architectures="HBertForLeaf.*",
+)
+FOR_PAGES = (
+    replace(
+        LEAVES,
+        name=task.name,
+        model=HBertForPageClassification,
+        metrics=partial(by_page, task.metrics),
+        problem=task.problem,
+        column=None,
+        architectures="HBertForPage.*",
+    )
+    for task in FOR_ROWS
+)
+PRETRAINING = _FromEncoder(
+    "pretraining", HBertForPreTraining, None, PageAnswers, learning_rate=1e-4, architectures="HBertForPreTraining"
+)
+HBERT = (LEAVES, *FOR_PAGES, PRETRAINING)
