@@ -27,6 +27,7 @@ SUITES = [
     "page_models",
     "finetuning",
     "whole_job",
+    "answers",
 ]
 
 

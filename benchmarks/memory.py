@@ -47,6 +47,18 @@ def peak_of(work: Callable[[], object]) -> float:
     return max(seen) - seen[0]
 
 
+def peak_in_a_process(*command: object) -> float:
+    """The megabytes of `python -m` with these arguments."""
+    process, peak = subprocess.Popen([sys.executable, "-m", *map(str, command)], stdout=subprocess.DEVNULL), 0.0
+    while process.poll() is None:
+        with suppress(IndexError):  # It has just ended.
+            peak = max(peak, _private_megabytes(process.pid))
+        time.sleep(0.005)
+    if process.returncode:
+        raise RuntimeError(f"{command} failed.")
+    return peak
+
+
 @contextmanager
 def _watching() -> Iterator[list[float]]:
     seen, done = [_private_megabytes()], threading.Event()
@@ -62,8 +74,8 @@ def _watching() -> Iterator[list[float]]:
         done.set()
 
 
-def _private_megabytes() -> float:
-    return int(re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+def _private_megabytes(process: object = "self") -> float:
+    return int(re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
 
 
 def _measure(arguments: dict[str, Any], phases: list[str]) -> dict[str, Cost]:

@@ -1,62 +1,73 @@
-"""From a raw CSV file to a trained and evaluated model, as a process of its own, beside the stock script."""
+"""`padloom train` from a raw file to a saved and evaluated model, beside the stock script, each as a process."""
 
 import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from datasets import load_dataset
-from transformers import (
-    AutoModel,
-    AutoModelForSequenceClassification,
-    AutoTokenizer,
-    DataCollatorWithPadding,
-    Trainer,
-    TrainingArguments,
-)
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
 
 from benchmarks.harness import Bench, Result, speedup
 
-MODEL, FILE = "sentence-transformers/all-MiniLM-L6-v2", "binary_sst/train.csv"
+
+class Job(NamedTuple):
+    model: str
+    file: str
+    text: str
+    delimiter: str
+    batch_size: int
+    at_least: float | None
+
+
+JOBS = {
+    "MiniLM on `binary_sst`": Job(
+        "sentence-transformers/all-MiniLM-L6-v2", "binary_sst/train.csv", "sentence", ",", 32, None
+    ),
+    "multilingual MiniLM on `nsmc`": Job(
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "nsmc/validation.txt", "document", "\t", 16, 2
+    ),
+}
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    def job(side: str) -> None:
-        command = [sys.executable, "-m", "benchmarks.whole_job", side, str(bench.data / FILE), bench.new_cache()]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-
-    AutoModel.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)  # The downloads are not timed.
-    times = replace(bench, rounds=1).race({side: partial(job, side) for side in JOBS}, warm_up=False)
-    yield speedup("the whole job: MiniLM on `binary_sst`, stock", times, "stock", at_least=None)
+    for name, job in JOBS.items():
+        AutoModel.from_pretrained(job.model), AutoTokenizer.from_pretrained(job.model)  # The downloads are not timed.
+        sides = {side: partial(_process, bench, name, side) for side in ("ours", "stock")}
+        times = replace(bench, rounds=1).race(sides, warm_up=False)
+        yield speedup(f"the whole job: {name}, stock", times, "stock", at_least=job.at_least)
 
 
-def ours(file: str, cache: str) -> tuple[Any, ...]:
-    import padloom  # Here, so that only this side pays for it.
-    from collators import SentenceCollator
+def _process(bench: Bench, name: str, side: str) -> None:
+    job, folder = JOBS[name], bench.new_cache()
+    flags = {"data-files": bench.data / job.file, "text-key": job.text, "delim": job.delimiter, "model": job.model}
+    flags |= {"cache-dir": folder, "output": f"{folder}/model", "num-train-epochs": 1}
+    flags |= {f"per-device-{use}-batch-size": job.batch_size for use in ("train", "eval")}
+    ours = ["padloom", "train", "sentence", *(f"--{flag}={value}" for flag, value in flags.items())]
+    command = ours if side == "ours" else ["benchmarks.whole_job", name, str(bench.data / job.file), folder]
+    subprocess.run([sys.executable, "-m", *command], check=True, stdout=sys.stderr)
 
-    splits = padloom.load_dataset("sentence", data_files=file, tokenizer=MODEL, split_ratios="9/1", cache_dir=cache)
-    model = AutoModelForSequenceClassification.from_pretrained(MODEL, **padloom.label_options(splits))
-    return padloom.unpad(model), SentenceCollator(padloom.tokenizer_of(splits)), splits["train"], splits["validation"]
 
-
-def stock(file: str, cache: str) -> tuple[Any, ...]:
-    tokenizer, rows = (
-        AutoTokenizer.from_pretrained(MODEL),
-        load_dataset("csv", data_files=file, cache_dir=cache)["train"],
+def _stock(job: Job, file: str, folder: str) -> None:
+    tokenizer = AutoTokenizer.from_pretrained(job.model)
+    rows = load_dataset("csv", data_files=file, delimiter=job.delimiter, keep_default_na=False, cache_dir=folder)[
+        "train"
+    ]
+    splits = rows.map(lambda rows: tokenizer(rows[job.text], truncation=True), batched=True).train_test_split(0.1)
+    sizes: dict[str, Any] = {f"per_device_{use}_batch_size": job.batch_size for use in ("train", "eval")}
+    trainer = Trainer(
+        AutoModelForSequenceClassification.from_pretrained(job.model),
+        TrainingArguments(folder, num_train_epochs=1, save_strategy="no", disable_tqdm=True, **sizes),
+        train_dataset=splits["train"],
+        processing_class=tokenizer,
+        compute_metrics=lambda output: {"accuracy": (output.predictions.argmax(1) == output.label_ids).mean()},
     )
-    splits = rows.map(lambda rows: tokenizer(rows["sentence"], truncation=True), batched=True).train_test_split(0.1)
-    model = AutoModelForSequenceClassification.from_pretrained(MODEL)
-    return model, DataCollatorWithPadding(tokenizer), splits["train"], splits["test"]
+    trainer.train()
+    print(trainer.evaluate(splits["test"]))
+    trainer.save_model()
 
-
-JOBS = {"ours": ours, "stock": stock}
 
 if __name__ == "__main__":
-    side, file, folder = sys.argv[1:]
-    model, *data = JOBS[side](file, folder)
-    sizes: dict[str, Any] = {"per_device_train_batch_size": 32, "per_device_eval_batch_size": 32}
-    trainer = Trainer(model, TrainingArguments(folder, num_train_epochs=1, disable_tqdm=True, **sizes), *data)
-    trainer.train()
-    print(trainer.evaluate())
+    _stock(JOBS[sys.argv[1]], *sys.argv[2:])

@@ -36,7 +36,7 @@ TALLY = "padloom"
 DRAFTS = ".drafts"
 
 
-class Task(NamedTuple):
+class ShardJob(NamedTuple):
     split: str
     name: str
     shards: list[Shard]
@@ -48,7 +48,7 @@ class BuildPlan:
     pipeline: Pipeline
     """After its survey."""
     watch: Watch
-    tasks: list[Task]
+    tasks: list[ShardJob]
     folder: str
     """It follows from the files' versions, the options and the code, so a rerun finds its own shards and no others."""
 
@@ -101,7 +101,7 @@ def _plan(format: Format, pipeline: Pipeline, shard_bytes: int) -> BuildPlan:
     for split, shards in pipeline.splits.items():
         parts = pipeline.divided(shards, shard_bytes)
         groups = batched(parts, lambda part: (part.end or part.file.size) - part.start, shard_bytes)
-        tasks += [Task(split, shard_name(split, number), group) for number, group in enumerate(groups)]
+        tasks += [ShardJob(split, shard_name(split, number), group) for number, group in enumerate(groups)]
     return BuildPlan(format, pipeline, watch, tasks, f"{DATA}/{key[:16]}")
 
 

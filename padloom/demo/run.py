@@ -1,7 +1,6 @@
 """Trains a small model on one format's sample, or on the user's files, with no download."""
 
 import tempfile
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +35,7 @@ def run_demo(format: Format, data: str | None, tokenizer: str | None, options: d
     console.rule(format.name)
     logging.disable_progress_bar()
     logging.set_verbosity_error()
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=".*pin_memory")
+    with tempfile.TemporaryDirectory() as scratch:
         splits = padloom.load_dataset(format.name, cache_dir=scratch, **options)
         for name, split in splits.items():
             console.print(f"{name}: {len(split):,} rows of {', '.join(split.column_names)}")
@@ -45,7 +43,7 @@ def run_demo(format: Format, data: str | None, tokenizer: str | None, options: d
         rows = rows.shuffle(seed=0).select(range(MOST_ROWS)) if len(rows) > MOST_ROWS else rows
         set_seed(0)
         loaded = known_tokenizer(rows) or (spec and padloom.load_tokenizer(spec))
-        model = _small_model(task_for(rows), rows, loaded) if format.ids else None
+        model = small_model(task_for(rows), rows, loaded) if format.ids else None
         settings: dict[str, Any] = {
             "output_dir": scratch,
             "learning_rate": 1e-3,
@@ -63,7 +61,7 @@ def run_demo(format: Format, data: str | None, tokenizer: str | None, options: d
     console.print(f"Loss on {len(rows)} training rows: {before:.4f} before, {after:.4f} after {steps} steps\n")
 
 
-def _small_model(task: Task, rows: Any, tokenizer: Any) -> Any:
+def small_model(task: Task, rows: Any, tokenizer: Any) -> Any:
     """It stands in for a pretrained one."""
     if task.name == "lanes":
         return None

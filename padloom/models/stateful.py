@@ -38,6 +38,9 @@ class _Recurrent(PreTrainedModel):
     def get_input_embeddings(self) -> nn.Embedding:
         return self.tokens
 
+    def set_input_embeddings(self, value: Any) -> None:
+        self.tokens = value
+
     def _init_weights(self, module: Any) -> None:
         if hasattr(module, "reset_parameters"):
             module.reset_parameters()

@@ -121,7 +121,8 @@ def trainer_for(
 ) -> Any:
     """`settings` are the fields of the training arguments."""
     kind = Seq2SeqTrainingArguments if task.TRAINER is Seq2SeqTrainer else TrainingArguments
-    arguments = kind(**{"dataloader_pin_memory": torch.cuda.is_available(), **settings})
+    # Without `use_cpu`, each process of a job on CPUs would train a model of its own.
+    arguments = kind(**{"use_cpu": not torch.accelerator.is_available(), **settings})
     rows = validation if train is None else train
     trainer = _class_for(task.TRAINER)(
         model if model.config.model_type.startswith("padloom-") else unpad(model),

@@ -7,11 +7,9 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
-from transformers import Trainer, TrainingArguments
 
 import padloom
 from collators import VectorCollator
-from padloom.demo.recurrent_models import VectorModel
 from tests.helpers import assert_same_batch, in_batches, refusal, write
 
 CLASSES = {"mode": "classification", "num_classes": 9}
@@ -76,10 +74,7 @@ def test_batches_match_plain_python_and_train(folder, subfolder, options):
                 assert_same_batch(batch, expected_batch(pairs))
     assert len(splits["train"].cache_files) == 2
 
-    model = VectorModel(
-        batch["encoder_input_ids"].shape[2], batch["decoder_outputs"].shape[2], options.get("num_classes")
-    )
-    trainer = Trainer(model, TrainingArguments("out"), VectorCollator(), splits["train"], splits["validation"])
+    trainer = padloom.make_trainer(splits, output_dir="out", num_train_epochs=3)
     before = trainer.evaluate(splits["train"])["eval_loss"]
     trainer.train()
     assert trainer.evaluate(splits["train"])["eval_loss"] < before

@@ -23,7 +23,8 @@ from transformers import (
 import padloom
 from collators import ArticleCollator, SentenceCollator, SentimentCollator
 from padloom.demo import SAMPLES
-from padloom.formats.registry import format_named
+from padloom.demo.run import small_model
+from padloom.tasks.task import task_for
 from tests.families import tiny_model
 from tests.flash import with_flash
 from tests.helpers import FORMATS, sample, sentences
@@ -64,8 +65,9 @@ def one_odd_row(text, label):
 @pytest.mark.parametrize("name", FORMATS)
 def test_sound_set_ups_pass_and_nothing_changes(name):
     rows = sample(name)["train"]
-    model, collator, _, prepared = format_named(name).part("demo").set_up(rows, TINY)
-    made = trainer(model, collator, prepared or rows)
+    model = None if name in ("vectors", "sentiment") else small_model(task_for(rows), rows, padloom.tokenizer_of(rows))
+    ready = padloom.make_trainer({"train": rows, "validation": rows}, model, output_dir="out")
+    made = trainer(model := ready.model, ready.data_collator, ready.train_dataset)
 
     def state():
         modules = [(module.training, getattr(module, "state", None)) for module in model.modules()]

@@ -22,7 +22,7 @@ def run(*arguments):
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_option_is_a_flag_with_its_help(name):
     text = run("build", name, "--help").stdout
-    for option in config_class(name).option_names():
+    for option in set(config_class(name).option_names()) - {"record_fn"}:
         assert re.search(rf"│ --{option.replace('_', '-')} +(--no-\S+ +)?\S+ +[\w\"]", text), option
 
 
@@ -81,7 +81,7 @@ def test_rows_are_decoded_with_a_tokenizer_that_the_load_does_not_need():
     [
         ("inspect sentence --data-files a.csv", "Error: a.csv:1: there is no column 'sentence'"),
         ("inspect sentence --data-files none.csv", "Error: No data file matches none.csv"),
-        ("inspect sentence", "--data-files or --data-dir"),
+        ("inspect sentence", "--data-files, --data-dir or --records"),
         ("inspect sentence a.csv", "needs a flag before it"),
         ("inspect sentense --data-files a.csv", "No such command"),
         ("inspect sentence --data-files a.csv test=a.csv", "the split of every file"),
@@ -105,7 +105,7 @@ def test_a_mistake_gives_one_message(arguments, message):
 @pytest.mark.parametrize(
     "flags",
     [
-        ["--text-key", "a", "--text-key", "b"],
+        ["--encoding", "a", "--encoding", "b"],
         ["--max-length", "5", "--no-max-length"],
         ["--label-key", "a", "--no-label-key"],
         ["--data-dir", "b"],

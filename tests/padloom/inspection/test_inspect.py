@@ -29,7 +29,7 @@ def test_the_figures(leaky):
     found = padloom.inspect(leaky, batch_size=5).to_dict()
     train = found["splits"]["train"]
     assert (train["rows"], train["labels"], train["cut_or_left_out"]) == (5, {"pos": 3, "neg": 2}, {"truncated": 2})
-    assert {part["low"]: part["count"] for part in train["lengths"]} == {3: 2, 4: 1, 5: 0, 6: 0, 7: 0, 8: 2}
+    assert {part["low"]: part["count"] for part in train["lengths"]} == {3: 3, 9: 2}  # Before the cut.
     (batch,) = DataLoader(leaky["train"], 5, collate_fn=SentenceCollator(TINY))
     assert train["padding_share"] == pytest.approx(1 - batch["attention_mask"].float().mean().item())
     assert train["unknown_share"] == 1 / 26
@@ -43,6 +43,15 @@ def test_the_figures(leaky):
         "examples": [{"text": "a tent", "places": {"train": ["train.csv:6"], "validation": ["dev.jsonl:2"]}}],
     }
     assert "row 1: [CLS] lamp [SEP] (5 of padding) label «pos»" in str(padloom.inspect(leaky))
+
+
+def test_the_lengths_show_how_many_rows_fit_each_max_length(tiny):
+    texts = ["lamp " * (1 + at * at // 8) for at in range(80)]
+    rows = sentences("a.csv", "text\n" + "\n".join(texts), label_key=None, tokenizer=TINY, max_length=64)
+    lengths = [len(ids) for ids in tiny(texts)["input_ids"]]
+    bins = padloom.inspect({"train": rows}).to_dict()["splits"]["train"]["lengths"]
+    assert {64, 128, 256, 512} <= {part["high"] for part in bins}
+    assert [part["count"] for part in bins] == [sum(p["low"] <= n <= p["high"] for n in lengths) for p in bins]
 
 
 def test_it_looks_at_the_rows_as_they_are_now(leaky):

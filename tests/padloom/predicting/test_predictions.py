@@ -106,7 +106,7 @@ def test_the_csv_loses_nothing():
     header, *lines = read_back(rows)
     texts, numbers, floats, words = map(list, zip(*lines, strict=True))
     assert (header[0], texts, numbers) == ("'=text", ["a\rb", "-1.94", "'-1+1", "Zoë"], ["1", "", "-3", str(2**60)])
-    assert floats == ["'-0.1,2", "", "", "0.5"]
+    assert floats == ["'-0.1,2.0", "", "", "0.5"]
     assert [next(csv.reader([cell.removeprefix("'")])) for cell in words] == columns["words"]
     assert Path("a.csv").read_bytes().startswith(codecs.BOM_UTF8)
     assert read_back(rows, encoding="cp1252") == [header, *lines] and b"Zo\xeb" in Path("a.csv").read_bytes()
