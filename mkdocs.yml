@@ -9,6 +9,7 @@ nav:
   - index.md
   - Tutorial: tutorial.md
   - Guides:
+      - Train, predict and evaluate: models.md
       - Load your files: loading.md
       - Records from anywhere: records.md
       - Labels and hold-outs: labels.md

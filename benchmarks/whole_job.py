@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from datasets import load_dataset
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
 
@@ -62,7 +63,7 @@ def _stock(job: Job, file: str, folder: str) -> None:
         TrainingArguments(folder, num_train_epochs=1, save_strategy="no", disable_tqdm=True, **sizes),
         train_dataset=splits["train"],
         processing_class=tokenizer,
-        compute_metrics=lambda output: {"accuracy": (output.predictions.argmax(1) == output.label_ids).mean()},
+        compute_metrics=lambda output: {"accuracy": np.mean(np.argmax(output.predictions, 1) == output.label_ids)},
     )
     trainer.train()
     print(trainer.evaluate(splits["test"]))

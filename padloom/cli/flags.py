@@ -194,9 +194,8 @@ def _field_flag(field: Any, kind: Any, text: str, panel: str) -> inspect.Paramet
     item = item if item in (bool, int, float) or typing.get_origin(item) is typing.Literal else str
     names = [f"--{flag}/--no-{flag}"] if item is bool else []
     shown = panel == OPTIONS and field.default is not None and str(field.default)
-    option = typer.Option(
-        *names, help=text + " Repeat the flag for each." * is_list, show_default=shown, rich_help_panel=panel
-    )
+    text, metavar = (f"{text} Repeat the flag for each.", "<item>") if is_list else (text, None)
+    option = typer.Option(*names, help=text, metavar=metavar, show_default=shown, rich_help_panel=panel)
     return _parameter(field.name, list[item] if is_list else item, option)  # type: ignore[valid-type]
 
 

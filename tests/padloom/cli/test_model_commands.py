@@ -16,6 +16,8 @@ from padloom.demo import SAMPLES
 from tests.bases import assert_same_weights, base
 from tests.helpers import write
 
+pytestmark = pytest.mark.slow
+
 TRAIN = ["train", "sentence", "--data-files", str(SAMPLES / "sentence/train.csv"), "--model", "base"]
 STEPS = ["--max-steps", "6", "--learning-rate", "1e-3", "--adam-epsilon", "1e-4"]
 load = AutoModelForSequenceClassification.from_pretrained
@@ -77,7 +79,6 @@ def test_the_same_command_resumes_an_interrupted_run(monkeypatch):
     assert_same_weights(load("model"), load("whole"))
 
 
-@pytest.mark.slow
 def test_two_processes_give_the_model_of_one():
     base()
     padloom(*TRAIN, *STEPS, "--output", "one", "--per-device-train-batch-size", "8")
@@ -97,7 +98,6 @@ def test_two_processes_give_the_model_of_one():
     assert_same_weights(load("two"), load("one"))
 
 
-@pytest.mark.slow
 def test_with_lora_the_model_needs_neither_its_base_nor_padloom():
     base("LlamaForCausalLM")
     data = ["--data-dir", SAMPLES / "chat", "--chat-template", SAMPLES / "template.jinja"]

@@ -2,21 +2,32 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from datasets import ClassLabel, Sequence
 from transformers import AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, pipeline
 
 import padloom
+from loading_scripts.sentence import Sentence
 from padloom.demo import SAMPLES
+from padloom.formats import registry
 from padloom.models import StatefulModel
+from padloom.tasks.classes import CLASSES
 from tests.bases import QUIET, base, trained
 from tests.helpers import jsonl, sample, sentences, write
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["a wonderful lamp", "The tent is flimsy, and I sent it back.", "noisy"]
 RECORDS = [{"text": text} for text in TEXTS]
+
+
+class Notes(Sentence):
+    pass
 
 
 def test_several_labels():
@@ -136,7 +147,6 @@ def pages():
     return [{"url": file.name, "html": file.read_text(), "label": "ab"[at % 2]} for at, file in enumerate(files)]
 
 
-@pytest.mark.slow
 def test_pages_get_embeddings_and_then_classes():
     options = {"tokenizer": base(), "max_seq_len": 32, "max_leaves": 8}
     trained(padloom.load_dataset("hbert", "html", data_dir=SAMPLES / "hbert", **options), "base", "pages", max_steps=2)
@@ -149,3 +159,30 @@ def test_pages_get_embeddings_and_then_classes():
     assert list(found["score"]) == pytest.approx(list(padloom.predictions(trainer, rows)["score"]), abs=1e-5)
     assert padloom.evaluate("model", "a.jsonl")["accuracy"] == np.equal(found["label"], found["prediction"]).mean()
     assert json.loads(Path("model/config.json").read_text())["id2label"] == {"0": "a", "1": "b"}
+
+
+def test_a_page_gets_its_text_for_each_class_of_leaves():
+    rows = sample("hbert", tokenizer=base(), keep_text=True)["train"]
+    rows = rows.map(lambda row: {"leaf_labels": [int("." in text) for text in row["leaf_text"]]})
+    rows = rows.cast_column("leaf_labels", Sequence(ClassLabel(names=["other", "content"])))
+    trainer = trained({"train": rows, "validation": rows}, "base", max_steps=40, learning_rate=1e-2)
+    assert trainer.evaluate()["eval_word_f1"] > 0.9
+    (page,) = padloom.predict("model", SAMPLES / "hbert/lamp.html")
+    leaves = [leaf for leaf in padloom.predictions(trainer, rows) if "lamp" in leaf["source"]]
+    texts = {
+        name: [leaf["leaf_text"] for leaf in leaves if leaf["prediction"] == name] for name in ("other", "content")
+    }
+    assert all(texts.values()) and page["prediction"] == {name: "\n".join(own) for name, own in texts.items()}
+
+
+def test_an_outside_format_gets_all_three_from_its_task(monkeypatch):
+    def errors(logits, labels, rows):
+        return {"errors": (logits.argmax(1) != labels).sum()}
+
+    monkeypatch.setattr(registry, "_formats", dict(registry._formats))
+    task = replace(CLASSES, name="own", metrics=errors)
+    padloom.register_format(padloom.Format("notes", Notes, "collators:SentenceCollator", tasks=[task]))
+    splits = padloom.load_dataset("notes", data_dir=SAMPLES / "sentence", tokenizer=base())
+    trained(splits, "base", max_steps=5)
+    found = padloom.predict("model", file := SAMPLES / "sentence/dev.csv")
+    assert padloom.evaluate("model", file)["errors"] == np.not_equal(found["label"], found["prediction"]).sum()
