@@ -24,6 +24,8 @@ T = TypeVar("T")
 WITHOUT_LABELS = dict.fromkeys(("label_key", "non_binary_cols", "tags_key", "target_key", "completion_key")) | {
     "with_outputs": False
 }
+LAST_RESORT = ("encoding", "column_names", "label_from")
+"""With these, a file that was saved in another way would still load, but wrongly."""
 PROBLEMS = {"regression": "regression", "multi_label_classification": "several_labels"}
 
 
@@ -119,7 +121,7 @@ class SavedModel:
     ) -> T:
         """Call `load` with the arguments of the recipe, and then those `given`.
 
-        What the recipe says of the files, such as their encoding, is tried only if they don't load without it.
+        New files may be saved in another way than the recipe says, so they are tried without that too.
         """
         if missing := [name for name in self.recipe.functions if name not in given]:
             raise ValueError(
@@ -137,13 +139,14 @@ class SavedModel:
             options["tokenizer"] = self.tokenizer
         is_named = data_files is None or isinstance(data_files, Mapping)
         options |= {"name": config, "data_files": data_files if is_named else {"train": data_files}, "records": records}
-        about_files = {name: options.pop(name) for name in ABOUT_FILES if name in options}
-        try:
-            return load(options | given)
-        except FormatError as error:
-            if about_files.keys() <= given.keys():
-                raise
+        whole = {name: options.pop(name) for name in ABOUT_FILES if name in options and name not in given}
+        safe = {name: value for name, value in whole.items() if name not in LAST_RESORT}
+        readings, errors = [safe, {}, whole], []
+        for about_files in (own for at, own in enumerate(readings) if own not in readings[:at]):
             try:
                 return load(options | about_files | given)
-            except FormatError as second:
-                raise FormatError(f"{error} With the recipe's {', '.join(about_files)}: {second}") from None
+            except FormatError as error:
+                errors.append(error)
+        if whole == safe:
+            raise errors[0]
+        raise FormatError(f"{errors[0]} With the recipe's {', '.join(whole)}: {errors[-1]}")

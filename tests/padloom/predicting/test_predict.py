@@ -79,6 +79,13 @@ def test_a_file_without_a_header_is_read_as_the_training_file_was():
     assert list(padloom.predict("model", write("b.csv", "text\nradio\n"))["text"]) == ["radio"]
 
 
+def test_the_recipe_chooses_where_a_file_could_be_read_in_two_ways():
+    file = write("a.conll", "lamps lamp B-thing\nnoisy noisy O\n\ntents tent B-thing\n")
+    rows = padloom.load_dataset("tags", data_files=file, word_column=1, tokenizer=base(), split="train")
+    trained({"train": rows, "validation": rows}, "base", max_steps=1)
+    assert list(padloom.predict("model", file)["tokens"]) == [["lamp", "noisy"], ["tent"]]
+
+
 def test_a_function_of_the_load_is_asked_for():
     trained(reviews(base(), process_fn=lambda text: text[:3]), "base", max_steps=1)
     file = write("a.csv", "text\na lamp\n")
