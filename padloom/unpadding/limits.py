@@ -75,14 +75,15 @@ def limits_of(model: Any, verdict: Verdict) -> Limits:
     reach = min((value for name, value in numbers if name.endswith(POSITION_COUNTS)), default=UNLIMITED)
     stretches = any(value in ("dynamic", "longrope") for _, value in settings)
     window = min((value for name, value in numbers if WINDOW.match(name)), default=UNLIMITED)
-    embedding = body.get_input_embeddings().weight
-    others = sum(weight.numel() for weight in weights_of(body)) - embedding.numel()
+    table = body.get_input_embeddings()
+    embedded = sum(weight.numel() for weight in weights_of(table))
+    others = sum(weight.numel() for weight in weights_of(body)) - embedded
     return Limits(
         widest_batch=reach if stretches else UNLIMITED,
         widest_row=reach - 2,  # RoBERTa's first two positions are not for tokens.
         longest_masked=window if verdict.causal else window // 2,
-        hidden_size=getattr(config, "hidden_size", embedding.shape[1]),
-        embedding_share=embedding.numel() / max(others, 1),
+        hidden_size=getattr(config, "hidden_size", table.weight.shape[1]),
+        embedding_share=embedded / max(others, 1),
         has_quick_attention=verdict.causal
         and not any(value for name, value in settings if re.match("att.*drop", name)),
     )

@@ -41,6 +41,17 @@ def test_it_saves_the_weights_of_a_stock_run(arguments, has_all_rows):
     assert any(len(weight) == 3000 for weight in weights) == has_all_rows
 
 
+def test_the_layers_get_little_padding_while_only_the_used_rows_train():
+    content = "text,label\n" + "lamp,a\n" * 30 + f"{'a tent ' * 100},b\n" * 2
+    rows = sentences("a.csv", content, tokenizer=base(vocab_size=3000))
+    settings = {"per_device_train_batch_size": 32, "max_steps": 2}
+    trainer, tokens = padloom.make_trainer({"train": rows, "validation": rows}, "base", **QUIET | settings), []
+    layer = trainer.model.bert.encoder.layer[0].intermediate
+    layer.register_forward_pre_hook(lambda _, inputs: tokens.append(inputs[0][..., 0].numel()))
+    trainer.train()
+    assert tokens[-1] < 2 * sum(map(len, rows["input_ids"]))
+
+
 def test_a_resumed_run_ends_in_the_same_weights_and_each_checkpoint_predicts():
     splits = reviews(base(vocab_size=3000))
     whole = trained(splits, "base", save_strategy="steps", save_steps=3, **STEPS)
