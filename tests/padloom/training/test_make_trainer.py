@@ -17,6 +17,7 @@ from transformers import (
 
 import padloom
 from padloom.demo import SAMPLES
+from padloom.training.used_rows import standing_in, used_rows_of
 from tests.bases import QUIET, assert_same_weights, base, reviews, trained
 from tests.helpers import sample, sentences
 
@@ -44,11 +45,11 @@ def test_it_saves_the_weights_of_a_stock_run(arguments, has_all_rows):
 def test_the_layers_get_little_padding_while_only_the_used_rows_train():
     content = "text,label\n" + "lamp,a\n" * 30 + f"{'a tent ' * 100},b\n" * 2
     rows = sentences("a.csv", content, tokenizer=base(vocab_size=3000))
-    settings = {"per_device_train_batch_size": 32, "max_steps": 2}
-    trainer, tokens = padloom.make_trainer({"train": rows, "validation": rows}, "base", **QUIET | settings), []
+    trainer, tokens = padloom.make_trainer({"train": rows, "validation": rows}, "base", **QUIET), []
     layer = trainer.model.bert.encoder.layer[0].intermediate
     layer.register_forward_pre_hook(lambda _, inputs: tokens.append(inputs[0][..., 0].numel()))
-    trainer.train()
+    with standing_in(trainer.model, used_rows_of(trainer)):
+        trainer.model.train()(**trainer.data_collator(list(rows.remove_columns("sentence"))))
     assert tokens[-1] < 2 * sum(map(len, rows["input_ids"]))
 
 
