@@ -17,6 +17,8 @@ from padloom.predicting import writing
 from tests.bases import base, reviews, trained
 from tests.helpers import ROOT, delimited, jsonl, refusal, sentences, workbook, write
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["a wonderful lamp", "The tent is flimsy, and I sent it back.", "noisy", "What an elegant kettle! " * 5]
 HOSTILE = ["=1+1", "@lamp", "-tent", "<r>a</r>", "007", 'a "lamp",\nété', "https://example.com"]
 

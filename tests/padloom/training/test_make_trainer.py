@@ -21,6 +21,8 @@ from padloom.training.used_rows import standing_in, used_rows_of
 from tests.bases import QUIET, assert_same_weights, base, reviews, trained
 from tests.helpers import sample, sentences
 
+pytestmark = pytest.mark.slow
+
 STEPS = {"max_steps": 6, "learning_rate": 1e-3, "adam_epsilon": 1e-4}  # Adam would blow up the rounding of a zero.
 
 
@@ -140,7 +142,6 @@ def test_balanced_classes_weigh_the_same():
     assert trainer.evaluate()["eval_loss"] == pytest.approx((each[0] + each[-1]).item() / 2, 1e-5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("lora", [False, True])
 @pytest.mark.parametrize("kind", ["LlamaForCausalLM", "GPT2LMHeadModel"])
 def test_the_rows_of_added_tokens_train_and_are_saved(kind, lora):
@@ -159,7 +160,6 @@ def test_the_rows_of_added_tokens_train_and_are_saved(kind, lora):
     assert loss == pytest.approx(trainer.evaluate(splits["train"])["eval_perplexity"], 1e-4)
 
 
-@pytest.mark.slow
 def test_an_adapter_keeps_its_new_head():
     splits = reviews(base("BertForMaskedLM"))
     trainer = trained(splits, "base", lora=True, max_steps=5)
