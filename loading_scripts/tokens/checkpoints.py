@@ -28,10 +28,14 @@ def saved_config(source: Any) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if (path := saved_file(source, "config.json")) else {}
 
 
-def saved_labels(source: Any) -> list[str]:
-    """The names of a trained head's outputs, in their order."""
-    names = saved_config(source).get("id2label") or {}
+def output_names(config: Any) -> list[str]:
+    """The names of a head's outputs, in their order. The config may be a dict."""
+    names = (config.get("id2label") if isinstance(config, dict) else getattr(config, "id2label", None)) or {}
     return [str(names[rank]) for rank in sorted(names, key=int)]
+
+
+def saved_labels(source: Any) -> list[str]:
+    return output_names(saved_config(source))
 
 
 def saved_tokenizer(source: Any) -> Tokenizer | None:

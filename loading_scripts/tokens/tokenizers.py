@@ -62,8 +62,12 @@ def save_exactly(tokenizer: Tokenizer, folder: str | Path) -> None:
 
 
 def load_exactly(folder: Path) -> Tokenizer:
-    """Undo `save_exactly`. Left alone, `transformers` would rebuild the pipeline from its class's defaults."""
-    tokenizer = load_tokenizer(folder)
+    """Undo `save_exactly`."""
+    return as_saved(load_tokenizer(folder), folder / "tokenizer.json")
+
+
+def as_saved(tokenizer: Tokenizer, file: Path) -> Tokenizer:
+    """Give it the pipeline in its `tokenizer.json`, which `transformers` rebuilds from its class's defaults."""
     if hasattr(tokenizer, "backend_tokenizer"):
-        set_backend(tokenizer, Backend.from_file(str(folder / "tokenizer.json")))
+        set_backend(tokenizer, Backend.from_file(str(file)))
     return tokenizer

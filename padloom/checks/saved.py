@@ -7,7 +7,7 @@ import torch
 
 from loading_scripts.core.provenance import Provenance
 from loading_scripts.files.errors import listed
-from loading_scripts.tokens.checkpoints import saved_config, saved_labels, saved_tokenizer
+from loading_scripts.tokens.checkpoints import output_names, saved_config, saved_labels, saved_tokenizer
 from padloom.checks.problem import Problem
 from padloom.checks.trial import Trial
 from padloom.formats.provenance import options_of
@@ -16,7 +16,7 @@ from padloom.formats.provenance import options_of
 def renamed_outputs(trial: Trial) -> Iterator[Problem]:
     """`from_pretrained` keeps a head of the same size, whatever names it is given."""
     model, saved = trial.model, saved_labels(trial.model)
-    names = [str(name) for _, name in sorted((getattr(getattr(model, "config", None), "id2label", None) or {}).items())]
+    names = output_names(getattr(model, "config", None))
     if len(names) != len(saved) or type(model).__name__ not in (saved_config(model).get("architectures") or ()):
         return
     ranks = {name.casefold(): rank for rank, name in enumerate(saved)}
@@ -31,7 +31,7 @@ def renamed_outputs(trial: Trial) -> Iterator[Problem]:
 
 def lost_template(trial: Trial) -> Iterator[Problem]:
     trainer = trial.trainer
-    if not trial.is_training or trial.tokenizer is None or not Provenance.of(trial.dataset).chats_first[0].has_chats:
+    if not trial.is_training or not Provenance.of(trial.dataset).chats_first[0].has_chats or trial.tokenizer is None:
         return
     saved = trainer.processing_class or getattr(trainer.data_collator, "tokenizer", None)
     if getattr(saved, "chat_template", None) != trial.tokenizer.chat_template:

@@ -8,6 +8,7 @@ from typing import Any
 
 from loading_scripts.core.provenance import Build, Provenance
 from loading_scripts.core.report import Report
+from loading_scripts.tokens.private_api import private_copy
 from loading_scripts.tokens.tokenizers import Tokenizer, load_exactly
 from padloom.formats.entries import PACKED
 from padloom.formats.format import Format
@@ -52,13 +53,14 @@ def known_tokenizer(dataset: Any) -> Tokenizer | None:
 
 
 def _tokenizer(build: Build) -> Tokenizer:
+    """A copy takes less time than a load."""
     if not isinstance(build.tokenizer, Path):
-        return copy.deepcopy(build.tokenizer)
-    if (build.tokenizer / "tokenizer_config.json").exists():
-        return load_exactly(build.tokenizer)
-    if build.pipeline is None:
+        return private_copy(build.tokenizer)
+    if build.pipeline is not None:
+        return private_copy(build.pipeline.encoder.tokenizer)
+    if not (build.tokenizer / "tokenizer_config.json").exists():
         raise FileNotFoundError(f"This dataset's cache, {build.tokenizer.parent}, has been deleted. Load it again.")
-    return copy.deepcopy(build.pipeline.encoder.tokenizer)
+    return load_exactly(build.tokenizer)
 
 
 def format_of(dataset: Any) -> Format:

@@ -5,7 +5,7 @@ from typing import Any
 
 from datasets import Dataset
 
-from loading_scripts.tokens.checkpoints import saved_tokenizer
+from loading_scripts.tokens.checkpoints import output_names, saved_tokenizer
 from padloom import private_api
 from padloom.formats.provenance import format_of, known_tokenizer, refuse_other_tokenizer
 from padloom.predicting.options import label_options
@@ -45,10 +45,7 @@ def predictions(trainer: Any, split: Dataset) -> Predictions:
 
 def _names_and_problem(config: Any, *splits: Any) -> tuple[list[str], str | None]:
     """The model's own names come first, as it may have been trained on other data."""
-    names, problem = (
-        [name for _, name in sorted(getattr(config, "id2label", {}).items())],
-        getattr(config, "problem_type", None),
-    )
+    names, problem = output_names(config), getattr(config, "problem_type", None)
     for split in splits if all(re.fullmatch(r"LABEL_\d+", name) for name in names) else ():
         try:
             options = label_options(split)

@@ -12,7 +12,8 @@ from transformers import AutoConfig
 from transformers.utils import cached_file
 
 from loading_scripts.files.errors import FormatError, listed
-from loading_scripts.tokens.tokenizers import load_exactly, load_tokenizer
+from loading_scripts.tokens.checkpoints import output_names
+from loading_scripts.tokens.tokenizers import as_saved, load_tokenizer
 from padloom.extras import needs_extra
 from padloom.formats.entries import CHAT, OWN
 from padloom.formats.registry import format_named
@@ -21,9 +22,6 @@ from padloom.training.heads import fit_embeddings
 from padloom.training.recipe import ABOUT_FILES, RECIPE, Recipe
 
 T = TypeVar("T")
-WITHOUT_LABELS = dict.fromkeys(("label_key", "non_binary_cols", "tags_key", "target_key", "completion_key")) | {
-    "with_outputs": False
-}
 LAST_RESORT = ("encoding", "column_names", "label_from")
 """With these, a file that was saved in another way would still load, but wrongly."""
 PROBLEMS = {"regression": "regression", "multi_label_classification": "several_labels"}
@@ -63,22 +61,16 @@ class SavedModel:
                 f"{self.source} has no recipe, and no head that padloom knows ({listed(heads) or 'none'}). "
                 "Train it with padloom train, or merge an adapter first."
             )
-        names = [str(name) for _, name in sorted(config.id2label.items())]
+        names = output_names(config)
         problem = config.problem_type or ("regression" if len(names) == 1 else "single_label_classification")
         wanted = "classes" if getattr(config, "num_classes", None) else PROBLEMS.get(problem)
         format, task = next((pair for pair in pairs if pair[1].name == wanted), pairs[0])
-        options: dict[str, Any] = {"objective": task.name} if format.name == "corpus" else {}
-        options |= (
-            {"mode": "classification", "num_classes": config.num_classes}
-            if format.name == "vectors" and config.num_classes
-            else {}
-        )
         has_head = hasattr(task, "problem")
         return Recipe(
             format.name,
             "html" if format.name == "hbert" else None,
             task.name,
-            options,
+            {},
             [],
             names * has_head,
             problem if has_head else None,
@@ -92,7 +84,7 @@ class SavedModel:
         if self.config.model_type == "padloom-vectors":
             return None
         tokenizer = load_tokenizer(self.source)
-        return load_exactly(path.parent) if self.has_recipe and (path := self._file("tokenizer.json")) else tokenizer
+        return as_saved(tokenizer, path) if self.has_recipe and (path := self._file("tokenizer.json")) else tokenizer
 
     @cached_property
     def model(self) -> Any:
@@ -129,12 +121,9 @@ class SavedModel:
                 f"as {missing[0]}= in Python, or None if these records don't need it."
             )
         known = self.format.part("builder").BUILDER_CONFIG_CLASS.option_names()
-        options = {name: value for name, value in self.recipe.options.items() if name in known}
-        options |= {"keep_text": True} if self.task.name == "leaf_classes" else {}
-        if not with_labels:
-            options = {name: value for name, value in options.items() if "label" not in name and name != "overflow"}
-            options |= {name: value for name, value in WITHOUT_LABELS.items() if name in known}
-            options |= {"max_length": "auto"} if self.format is CHAT else {}
+        options = {name: value for name, value in self.recipe.options.items() if with_labels or "label" not in name}
+        options |= self.task.options(self.config) | ({} if with_labels else self.task.WITHOUT_LABELS)
+        options = {name: value for name, value in options.items() if name in known}
         if self.format.takes_tokenizer(config := given.get("name", self.recipe.config)):
             options["tokenizer"] = self.tokenizer
         is_named = data_files is None or isinstance(data_files, Mapping)

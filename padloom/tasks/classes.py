@@ -73,6 +73,7 @@ class RecurrentLabelling(Labelling):
 
 class Tagging(Labelling):
     PEFT_TYPE = "TOKEN_CLS"
+    WITHOUT_LABELS: ClassVar = {"tags_key": None}
 
     def reduced(self, logits: Any, labels: Any) -> Any:
         return super().reduced(logits, labels).argmax(-1)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sacrebleu import corpus_chrf
@@ -40,17 +40,29 @@ class Causal(Task):
     def fits(self, rows: Any) -> bool:
         return issubclass(format_of(rows).part("collator"), CausalCollator)
 
+    def options(self, config: Any) -> dict[str, Any]:
+        return {"objective": "causal"}
+
     def reduced(self, logits: Any, labels: Any) -> Any:
         return token_losses(super().reduced(logits, labels), labels, predicts_next=True)
 
 
+class OnArticles(Causal):
+    WITHOUT_LABELS: ClassVar = {"overflow": "continue"}
+
+
 class Chatting(Causal):
+    WITHOUT_LABELS: ClassVar = {"completion_key": None, "max_length": "auto", "overflow": "error"}
+
     def adapt(self, model: Any, rows: Any, tokenizer: Any) -> dict[str, Any]:
         model.generation_config.eos_token_id = stop_ids(model, tokenizer)
         return {}
 
 
 class Masked(Task):
+    def options(self, config: Any) -> dict[str, Any]:
+        return {"objective": "masked"}
+
     def fits(self, rows: Any) -> bool:
         return issubclass(format_of(rows).part("collator"), MaskedCollator)
 
@@ -77,6 +89,7 @@ class OnLanes(Causal):
 class Generation(Task):
     TRAINER = Seq2SeqTrainer
     PEFT_TYPE = "SEQ_2_SEQ_LM"
+    WITHOUT_LABELS: ClassVar = {"target_key": None}
 
     def fits(self, rows: Any) -> bool:
         return "labels" in (rows.features or ())
@@ -97,7 +110,7 @@ CAUSAL = Causal(
     "causal", AutoModelForCausalLM, perplexity, PerplexityAnswers, architectures=".*(ForCausalLM|LMHeadModel)"
 )
 MASKED = Masked("masked", AutoModelForMaskedLM, perplexity, MaskedAnswers, architectures=".*ForMaskedLM")
-CORPUS, ARTICLES = (CAUSAL, MASKED), (CAUSAL,)
+CORPUS, ARTICLES = (CAUSAL, MASKED), (OnArticles(**vars(CAUSAL)),)
 CHAT = (Chatting(**vars(replace(CAUSAL, answers=GeneratedAnswers, learning_rate=2e-5))),)
 SENTIMENT = (
     *RECURRENT,

@@ -25,6 +25,9 @@ class _FromEncoder(Task):
 class PageLabelling(_FromEncoder, Labelling):
     PEFT_TYPE = None
 
+    def options(self, config: Any) -> dict[str, Any]:
+        return {"keep_text": True} if self.column else {}
+
 
 def by_page(metrics: Any, logits: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:
     """A page counts once, however many rows it has."""

@@ -36,6 +36,8 @@ class Task:
 
     TRAINER: ClassVar[type] = Trainer
     PEFT_TYPE: ClassVar[str | None] = None
+    WITHOUT_LABELS: ClassVar[dict[str, Any]] = {"label_key": None, "non_binary_cols": None}
+    """The options with which `predict` loads its records. A format gets those that it knows."""
 
     def fits(self, rows: Any) -> bool:
         """Whether the rows can train it. The first of a format's tasks that fits is the default."""
@@ -43,6 +45,10 @@ class Task:
 
     def serves(self, architectures: Sequence[str]) -> bool:
         return any(re.fullmatch(self.architectures, name) for name in architectures)
+
+    def options(self, config: Any) -> dict[str, Any]:
+        """What a load needs for a saved model with this config, whatever its recipe says."""
+        return {}
 
     def head(self, rows: Any) -> dict[str, Any]:
         """What the model's config must say of the labels, as `padloom.label_options` gives it."""
@@ -86,7 +92,8 @@ def task_for(rows: Any, name: str | None = None) -> Task:
         )
     if (task := next((task for task in named if task.fits(rows)), None)) is None:
         raise ValueError(
-            f"These rows lack the labels for {' or '.join(task.name for task in named)}. Check their load."
+            f"These rows cannot train {' or '.join(task.name for task in named)}: they lack the labels, or were "
+            "loaded for another task. Check the options of their load."
         )
     return task
 

@@ -1,6 +1,6 @@
 """The tasks of `vectors`."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow.compute as pc
@@ -25,6 +25,11 @@ def step_metrics(logits: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str,
 
 
 class Decoding(Task):
+    WITHOUT_LABELS: ClassVar = {"with_outputs": False}
+
+    def options(self, config: Any) -> dict[str, Any]:
+        return {"mode": "classification", "num_classes": config.num_classes} if config.num_classes else {}
+
     def fits(self, rows: Any) -> bool:
         return "labels" in rows.features and ("decoder_input_ids" in rows.features) == (self.name == "classes")
 

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from loading_scripts.files.errors import listed
+from loading_scripts.tokens.checkpoints import output_names
 
 
 def fit_embeddings(model: Any, tokenizer: Any) -> None:
@@ -15,8 +16,8 @@ def fit_embeddings(model: Any, tokenizer: Any) -> None:
         return
     if len(tokenizer) > model.get_input_embeddings().weight.shape[0]:
         model.resize_token_embeddings(len(tokenizer))
-    if getattr(config := model.config.get_text_config(), "pad_token_id", None) is None:
-        config.pad_token_id = tokenizer.pad_token_id  # A causal classifier finds a row's end by it.
+    # A causal classifier finds a row's end by it. If `Trainer` changed it, `unpad` would try the model again.
+    model.config.get_text_config().pad_token_id = tokenizer.pad_token_id
 
 
 def last_layer(model: Any) -> tuple[str, nn.Linear]:
@@ -30,7 +31,7 @@ def fit_head(model: Any, head: dict[str, Any], *, is_for_task: bool) -> None:
     Unless it `is_for_task`, all are new.
     """
     config, names = model.config, list(head["id2label"].values())
-    before = [str(name) for _, name in sorted(config.id2label.items())]
+    before = output_names(config)
     is_unnamed = all(re.fullmatch(r"LABEL_\d+", name) for name in before)
     ranks = {name.casefold(): rank for rank, name in enumerate(before)} | {name: at for at, name in enumerate(before)}
     kept = [ranks.get(name, ranks.get(name.casefold())) for name in names]

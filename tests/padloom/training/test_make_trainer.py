@@ -18,6 +18,7 @@ from transformers import (
 import padloom
 from padloom.demo import SAMPLES
 from padloom.training.used_rows import standing_in, used_rows_of
+from padloom.unpadding.state import state_of
 from tests.bases import QUIET, assert_same_weights, base, reviews, trained
 from tests.helpers import sample, sentences
 
@@ -50,6 +51,7 @@ def test_the_layers_get_little_padding_while_only_the_used_rows_train():
     trainer, tokens = padloom.make_trainer({"train": rows, "validation": rows}, "base", **QUIET), []
     layer = trainer.model.bert.encoder.layer[0].intermediate
     layer.register_forward_pre_hook(lambda _, inputs: tokens.append(inputs[0][..., 0].numel()))
+    state_of(trainer.model).known.clear()  # It is tried again, as after a change of its attention.
     with standing_in(trainer.model, used_rows_of(trainer)):
         trainer.model.train()(**trainer.data_collator(list(rows.remove_columns("sentence"))))
     assert tokens[-1] < 2 * sum(map(len, rows["input_ids"]))
