@@ -16,6 +16,9 @@ nav:
       - Train a language model: language.md
       - Fine-tune with LoRA and TRL: finetuning.md
       - Train a tagger: tags.md
+      - Learn from preferences: preference.md
+      - Find entities: spans.md
+      - Answer questions: qa.md
       - Train a summarizer: seq2seq.md
       - Train on web pages: crawls.md
       - Inspect and check: checking.md

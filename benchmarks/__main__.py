@@ -17,6 +17,7 @@ SUITES = [
     "readers",
     "records",
     "language",
+    "annotations",
     "sentiment",
     "vectors",
     "articles",

@@ -79,18 +79,24 @@ def _blocks(rows: Any, size: int) -> dict[str, list[list[int]]]:
     return {name: [ids[at : at + size] for at in range(0, len(ids) - size + 1, size)] for name, ids in joined.items()}
 
 
-def chat(bench: Bench) -> Iterator[Result]:
-    from trl import SFTConfig, SFTTrainer
-
-    texts, tokenizer = paragraphs(bench)[:24_000], padloom.load_tokenizer(GPT2)
+def qwen_like() -> tuple[Any, Any]:
+    """GPT-2's tokenizer with Qwen's template, and a tiny model for a trainer."""
+    tokenizer = padloom.load_tokenizer(GPT2)
     tokenizer.add_special_tokens(
         {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "extra_special_tokens": ["<|im_start|>"]}
     )
     package: Any = find_spec("trl")
     tokenizer.chat_template = (Path(package.origin).with_name("chat_templates") / "qwen2_5_training.jinja").read_text()
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, n_embd=12, vocab_size=len(tokenizer)))
+    return tokenizer, model
+
+
+def chat(bench: Bench) -> Iterator[Result]:
+    from trl import SFTConfig, SFTTrainer
+
+    texts, (tokenizer, model) = paragraphs(bench)[:24_000], qwen_like()
     turns = [{"role": ("user", "assistant")[n % 2], "content": text[:2000]} for n, text in enumerate(texts)]
     path = saved(bench, ({"messages": turns[at : at + 4]} for at in range(0, len(turns), 4)))
-    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, n_embd=12, vocab_size=len(tokenizer)))
     arguments = SFTConfig(bench.new_cache(), assistant_only_loss=True, max_length=4096, bf16=False)
     trainer = SFTTrainer(model, arguments, train_dataset=mapped(bench, path).take(2), processing_class=tokenizer)
 

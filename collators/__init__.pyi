@@ -3,6 +3,8 @@ from .causal import ArticleCollator as ArticleCollator
 from .causal import CausalCollator as CausalCollator
 from .hbert import HBertCollator as HBertCollator
 from .masked import MaskedCollator as MaskedCollator
+from .preference import PreferenceCollator as PreferenceCollator
+from .qa import QACollator as QACollator
 from .ragged import Layout as Layout
 from .sentence import SentenceCollator as SentenceCollator
 from .sentiment import LeftToRightCollator as LeftToRightCollator

@@ -7,7 +7,9 @@ from typing import ClassVar
 from loading_scripts.core.config import FileConfig, check_choice, option, text_key
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.field import LabelConfig
-from loading_scripts.fields.text import TextConfig, TextField
+from loading_scripts.fields.sources import SourceField
+from loading_scripts.fields.text import TextConfig, TextField, WindowedTexts
+from loading_scripts.fields.windows import WindowConfig
 from loading_scripts.files.class_folders import classes_of, lies_in, look_like_classes
 from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.discovery import Splits
@@ -17,12 +19,13 @@ from loading_scripts.files.readers.lines import PairReader
 from loading_scripts.files.readers.whole_files import TextFileReader
 from loading_scripts.files.source import Source
 from loading_scripts.pipeline.builder import RecordBuilder
+from loading_scripts.tokens.encoder import Encoder
 
 BY_FOLDER = ' If each .txt file is one text, and its folder is its class, pass label_from="folder".'
 
 
 @dataclass
-class SentenceConfig(LabelConfig, TextConfig):
+class SentenceConfig(LabelConfig, WindowConfig, TextConfig):
     """Options of the `sentence` format."""
 
     AUTO_LENGTH = 512
@@ -34,11 +37,17 @@ class SentenceConfig(LabelConfig, TextConfig):
     )
     text_pair_key: list[str] | str | None = option(None, "The column of the second text of a pair, or several.")
     label_from: str | None = option(None, 'With `"folder"`, each `.txt` file is one text, and its folder is its class.')
+    overflow: str = option("truncate", 'With `"windows"`, a long text is not cut, but goes on in rows that overlap.')
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.text_pair_key = text_key("text_pair_key", self.text_pair_key)
         check_choice("label_from", self.label_from, (None, "folder"))
+        check_choice("overflow", self.overflow, ("truncate", "windows"))
+        if self.overflow == "windows" and self.max_length is None:
+            raise ValueError('overflow="windows" needs a max_length.')
+        if self.stride is not None and self.overflow != "windows":
+            raise ValueError('stride is for overflow="windows". Pass that too.')
         if self.extra_cells == "join" and self.text_pair_key:
             raise ValueError('extra_cells="join" cannot tell to which text of a pair a cell belongs. Quote the texts.')
 
@@ -91,4 +100,10 @@ class Sentence(RecordBuilder):
 
     def make_fields(self) -> list[Field]:
         config = self.config
-        return [TextField(config, self.encoder, "sentence", config.text_pair_key), *config.label_fields()]
+        if config.overflow == "truncate":
+            return [self.text_field(self.encoder), *config.label_fields()]
+        return [self.text_field(self.needed_encoder(), WindowedTexts), *config.label_fields(), SourceField(self.source)]
+
+    def text_field(self, encoder: Encoder | None, kind: type[TextField] = TextField) -> TextField:
+        config = self.config
+        return kind(config, encoder, "sentence", config.text_pair_key, getattr(config, "eval_text_key", None))

@@ -8,7 +8,6 @@ from loading_scripts.core.config import check_choice, name_list, option, text_ke
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field
 from loading_scripts.fields.labels.field import LabelField
-from loading_scripts.fields.text import TextField
 from loading_scripts.sentence import Sentence, SentenceConfig
 from loading_scripts.tokens.encoder import Encoder
 from loading_scripts.tokens.sentencepiece_training import MODEL_TYPES, ensure_model
@@ -59,12 +58,6 @@ class Sentiment(Sentence):
 
     BUILDER_CONFIG_CLASS = SentimentConfig
 
-    def make_fields(self) -> list[Field]:
-        return [self._text_field(self.encoder), *self.config.label_fields()]
-
-    def _text_field(self, encoder: Encoder | None) -> TextField:
-        return TextField(self.config, encoder, "sentence", self.config.text_pair_key, self.config.eval_text_key)
-
     def make_encoder(self) -> Encoder | None:
         config = self.config
         if is_sentencepiece_path(config.tokenizer):
@@ -72,7 +65,7 @@ class Sentiment(Sentence):
         return super().make_encoder()
 
     def _training_texts(self) -> Iterator[str]:
-        text = self._text_field(None)
+        text = self.text_field(None)
         fields = [
             text,
             *(self.config.label_fields() if self.config.stratify or self.config.bad_records == "skip" else ()),

@@ -3,6 +3,7 @@ from pathlib import Path
 
 # Read when `datasets` is imported. Without it, each stock load is reported over the network.
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # Or TRL would report each of its trainers.
 # Tests run in parallel, and threads that wait for a busy core are far slower than one.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -124,7 +124,7 @@ def sample(name, **options):
     own = {
         "hbert": {"name": "html", "max_seq_len": 32},
         "sentiment": {"split_ratios": "0.8"},
-        "chat": {"chat_template": SAMPLES / "template.jinja"},
+        **{name: {"chat_template": SAMPLES / "template.jinja"} for name in ("chat", "preference")},
     }.get(name, {})
     tokenizer = {} if name in ("sentiment", "vectors") else {"tokenizer": SAMPLES / "tokenizer"}
     return padloom.load_dataset(name, data_dir=SAMPLES / name, **own | tokenizer | options)

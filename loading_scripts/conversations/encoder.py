@@ -37,8 +37,8 @@ class RenderedRow(NamedTuple):
 class ChatEncoder:
     """Call `rows` on each conversation, and `encode` on the rows of many.
 
-    Without a chat template, a conversation must be a prompt and its completion. `special_tokens` are those that a
-    message means as tokens where it spells them, and `prompted` rows end in the header of an answer to come.
+    Without a chat template, or if it is `plain`, a conversation must be a prompt and its completion. `special_tokens`
+    are those that a message means as tokens where it spells them. `prompted` rows end in the next answer's header.
     """
 
     def __init__(
@@ -48,10 +48,11 @@ class ChatEncoder:
         arguments: Mapping[str, Any] | None = None,
         *,
         prompted: bool = False,
+        plain: bool = False,
     ) -> None:
         self.encoder, self.prompted, self._asks = encoder, prompted, special_tokens is None
         tokenizer = encoder.tokenizer
-        self.template = template = Template(tokenizer, arguments) if tokenizer.chat_template else None
+        self.template = template = Template(tokenizer, arguments) if tokenizer.chat_template and not plain else None
         if unknown := [name for name in arguments or () if not (template and template.takes(name))]:
             raise ValueError(f"The chat template has no argument {listed(unknown)}. Check chat_template_kwargs=.")
         if not template and not prompted and end_token(tokenizer) is None:

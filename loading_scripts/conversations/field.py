@@ -24,27 +24,44 @@ T = TypeVar("T")
 
 
 @dataclass
-class ChatField(Field):
+class ConversationField(Field):
+    """What the fields of `chat` and `preference` share."""
+
     config: Any
     encoder: Encoder
 
-    def __post_init__(self) -> None:
-        config, template = self.config, self._chats.template
-        keys = name_list("prompt_key", config.prompt_key)
-        self.layout = ChatLayout(keys, config.completion_key, config.omit or (), config.keep_columns or ())
-        self.has_parts = bool(config.completion_key and template and template.drops_earlier_reasoning)
-
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_chats"}
+        return {name: value for name, value in vars(self).items() if not isinstance(value, ChatEncoder)}
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "ChatField":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "ConversationField":
         return self
 
     @cached_property
     def _chats(self) -> ChatEncoder:
         config = self.config
-        prompted = config.completion_key is None
+        prompted = getattr(config, "completion_key", "") is None
         return ChatEncoder(self.encoder, config.special_tokens, config.chat_template_kwargs, prompted=prompted)
+
+    def limit(self, records: Records, owners: np.ndarray, lengths: np.ndarray, counts: Counts) -> tuple[int, Any]:
+        """The most tokens in a row, and which rows `overflow` keeps."""
+        limit, overflow = self.config.max_length or np.iinfo(np.int32).max, self.config.overflow
+        for index in np.flatnonzero(lengths > limit).tolist() if overflow == "error" else ():
+            raise FormatError(
+                f"{records.place(owners[index])}: the conversation has {lengths[index]:,} tokens, more than "
+                f'max_length={limit}. Raise that, or pass overflow="drop" or "truncate".'
+            )
+        fits = (lengths <= limit) | (overflow != "drop")
+        counts.losses["dropped as too long"] += int((~fits).sum())
+        return limit, fits
+
+
+@dataclass
+class ChatField(ConversationField):
+    def __post_init__(self) -> None:
+        config, template = self.config, self._chats.template
+        keys = name_list("prompt_key", config.prompt_key)
+        self.layout = ChatLayout(keys, config.completion_key, config.omit or (), config.keep_columns or ())
+        self.has_parts = bool(config.completion_key and template and template.drops_earlier_reasoning)
 
     def keys(self, split: str) -> list[str]:
         return self.layout.keys
@@ -75,19 +92,12 @@ class ChatField(Field):
         ids, lengths, is_target = self._chats.encode([row for rows in of_each for row in rows])
         counts.add_tokens(self.encoder.tokenizer, ids)
         counts.add_tokens(self.encoder.tokenizer, ids[is_target], "answers")
-        limit, overflow = self.config.max_length or np.iinfo(np.int32).max, self.config.overflow
-        for index in np.flatnonzero(lengths > limit).tolist() if overflow == "error" else ():
-            raise FormatError(
-                f"{records.place(owners[index])}: the conversation has {lengths[index]:,} tokens, more than "
-                f'max_length={limit}. Raise that, or pass overflow="drop" or "truncate".'
-            )
-        fits = (lengths <= limit) | (overflow != "drop")
+        limit, fits = self.limit(records, owners, lengths, counts)
         firsts, kept = starts(lengths), np.minimum(lengths, limit) * fits
         is_target[firsts[lengths > 0]] = False  # Nothing predicts a row's first token.
         targets_before = np.append(0, is_target.cumsum())
         has_target = targets_before[firsts + kept] > targets_before[firsts]
         rows = np.flatnonzero(has_target if self.config.completion_key else fits)
-        counts.losses["dropped as too long"] += int((~fits).sum())
         counts.losses["dropped for having no target left"] += int(fits.sum()) - len(rows)
         counts.losses["truncated"] += int((kept < lengths)[rows].sum())
         counts.add_cut(lengths[rows][(kept < lengths)[rows]])
@@ -100,7 +110,7 @@ class ChatField(Field):
     def _each(self, records: Records, counts: Counts, step: Callable[[Conversation], T]) -> list[T]:
         results: list[T] = []
         try:
-            for record in self.layout.records(records):
+            for record in self.layout.records(records, self.layout.keys):
                 results.append(step(self.layout.chat(record, records.names, counts)))
         except BadChat as problem:
             raise FormatError(f"{records.place(len(results))}: {problem}") from None

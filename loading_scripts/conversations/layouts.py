@@ -51,9 +51,9 @@ class ChatLayout:
         usual = [*WHOLE, "instruction", "output", "response", "system", *TOOL_KEYS, "chat_template_kwargs", *MEANINGFUL]
         return list(dict.fromkeys([*self.prompt_keys, *filter(None, [self.completion_key]), *usual]))
 
-    def records(self, block: Records) -> Iterator[Record]:
-        """Each has the keys that any of the block has."""
-        keys = [key for key in self.keys if key in block.columns]
+    def records(self, block: Records, keys: Sequence[str]) -> Iterator[Record]:
+        """Each has those of the keys that any of the block has."""
+        keys = [key for key in keys if key in block.columns]
         columns = [
             map(_without_nulls, block.values(key)) if isinstance(block.columns[key], pa.Array) else block.values(key)
             for key in keys
@@ -62,11 +62,11 @@ class ChatLayout:
 
     def chat(self, record: Record, names: Sequence[str], counts: Counts) -> Conversation:
         """Each step takes what it uses out of the record. `names` are the file's columns, for messages."""
-        omitted = {key for key in self.omit if key in MEANINGFUL and not _is_blank(record.pop(key, None))}
+        omitted = {key for key in self.omit if key in MEANINGFUL and not is_blank(record.pop(key, None))}
         messages = self._messages(record, names)
-        if not _is_blank(system := record.pop("system", None)):
+        if not is_blank(system := record.pop("system", None)):
             messages = _after_system(message_of({"role": "system", "content": system}), messages)
-        key = next((key for key in TOOL_KEYS if not _is_blank(record.get(key))), None)
+        key = next((key for key in TOOL_KEYS if not is_blank(record.get(key))), None)
         arguments = parsed(record.pop("chat_template_kwargs", None) or None)
         if not isinstance(arguments, dict | None):
             raise BadChat(f"chat_template_kwargs is {shown(arguments)}. Write a JSON object.")
@@ -115,7 +115,7 @@ class ChatLayout:
 
     def _account_for(self, rest: Record, counts: Counts) -> None:
         for key, value in rest.items():
-            if key in self.kept or _is_blank(value):
+            if key in self.kept or is_blank(value):
                 continue
             judges_answer = key in ("chosen", "label")
             is_harmless = (judges_answer and not self.completion_key) or (key == "label" and truth_of(value) is None)
@@ -127,14 +127,14 @@ class ChatLayout:
             counts.note_unused([key])
 
 
-def _is_blank(value: Any) -> bool:
+def is_blank(value: Any) -> bool:
     """pandas writes a missing value as NaN."""
     return value.strip() in ("", "[]") if isinstance(value, str) else value is None or value == [] or value != value
 
 
 def _joined(values: list[Any]) -> Any:
     """Texts with a blank line between them."""
-    filled = [value for value in values if value == "[]" or not _is_blank(value)]
+    filled = [value for value in values if value == "[]" or not is_blank(value)]
     if len(filled) < 2:
         return (filled or values)[0]
     for value in (value for value in filled if not isinstance(value, str)):
@@ -157,7 +157,7 @@ def _listed(value: Any, name: str) -> list[Message]:
 
 def _history(value: Any) -> list[Message]:
     """Pairs of a question and its answer, or messages."""
-    items = [] if _is_blank(value) else parsed(value)
+    items = [] if is_blank(value) else parsed(value)
     if not isinstance(items, list) or not all(isinstance(item, list) for item in items):
         return _listed(value, "history")
     for pair in (pair for pair in items if len(pair) != 2):

@@ -23,7 +23,7 @@ class Build:
     @property
     def has_chats(self) -> bool:
         """If so, its tokenizer has the template that they were made with."""
-        return bool(self.report and "chat" in (report.format for report in (self.report, *self.report.sources)))
+        return bool(self.report and any("chat_template" in own.options for own in (self.report, *self.report.sources)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Build, (self.report, self.tokenizer)

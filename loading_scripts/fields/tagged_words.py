@@ -1,7 +1,7 @@
 """Words with a tag each. A word's first token carries its tag."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,9 @@ class TaggedWords(Field):
     def settle(self) -> list[str]:
         self.label_names, notes = self.tags.decide()
         return notes
+
+    def prepared(self, records: Records) -> Records:
+        return replace(records, columns={**records.columns, self.config.tokens_key: self._words(records)})
 
     def identities(self, records: Records) -> list[str]:
         return pc.binary_join(self._words(records), " ").to_pylist()

@@ -15,6 +15,7 @@ from loading_scripts.core.counts import TEXTS, Counts
 from loading_scripts.core.options import AUTO, RecordConfig
 from loading_scripts.fields import cleanup
 from loading_scripts.fields.field import Field, Rows
+from loading_scripts.fields.windows import Windows
 from loading_scripts.files.data_files import Shard
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
@@ -167,6 +168,26 @@ class TextField(TokenField):
     def encode(self, records: Records, counts: Counts) -> Rows:
         ids = super().encode(records, counts).columns if self.encoder else {}
         return Rows({**dict(zip(self.columns, self.texts(records), strict=True)), **ids})
+
+
+class WindowedTexts(TextField):
+    """A long text gives several rows. Each has its own part of that text, as the tokenizer got it."""
+
+    def __init__(self, config: Any, *arguments: Any) -> None:
+        super().__init__(config, *arguments)
+        self.config = config
+
+    @property
+    def features(self) -> Mapping[str, Any]:
+        return {**super().features, "part": Value("int32")}
+
+    def encode(self, records: Records, counts: Counts) -> Rows:
+        windows = Windows(self.encoder, self.config, records, self.inputs(records))
+        columns, is_divided = windows.columns(counts), windows.ends - windows.begins > windows.room
+        for side, (name, texts) in enumerate(zip(self.columns, self.texts(records), strict=True)):
+            is_part = (is_divided & (windows.long == side))[windows.owners]
+            columns[name] = pc.if_else(is_part, columns["text"], texts.take(windows.owners))
+        return Rows({name: columns[name] for name in self.features}, windows.owners)
 
 
 def _with_empty_for_null(records: Records, keys: list[str]) -> Records:

@@ -113,10 +113,15 @@ class GivenReader(Reader):
         return list(range(step, file.size, step))
 
 
+def is_hub_name(name: str | None) -> bool:
+    """Whether it is an id on the Hub, and so no path of this machine."""
+    return bool(name and HUB_ID.fullmatch(name) and not os.path.exists(os.path.expanduser(name)))
+
+
 def given_splits(records: Any, **hub_options: Any) -> Splits:
     name = "records"
     if isinstance(records, str | os.PathLike):
-        if os.path.exists(os.path.expanduser(records)) or not HUB_ID.fullmatch(name := os.fspath(records)):
+        if not is_hub_name(name := os.fspath(records)):
             raise ValueError(
                 f'records= is {shown(os.fspath(records))}, which is no Hub id such as "team/reviews". '
                 "Name files with data_files=, and a folder with data_dir=."

@@ -95,7 +95,7 @@ class Encoder:
             texts, pairs = shortened(texts, pairs, max_length, self.count, side)
         if self._engine is None or (pairs is not None and self._backend is None):
             return self._with_tokenizer(texts, pairs, max_length, special_tokens=True)
-        frame = self.frame if pairs is None else self._pair_frame
+        frame = self.frame if pairs is None else self.pair_frame
         bare = [self._engine(column) for column in (texts, pairs) if column is not None]
         return frame.rows(bare, max_length, side, self.has_token_types)
 
@@ -121,12 +121,17 @@ class Encoder:
         marks = np.flatnonzero(tokens == engine.backend.token_to_id("\0"))
         return np.delete(tokens, marks), np.diff(marks, append=len(tokens)) - 1
 
-    def offsets(self, line: str) -> list[int]:
-        """Where in the line each of its bare tokens begins."""
+    @property
+    def placing_backend(self) -> Backend:
+        """It gives the ids of `bare`, with their places."""
         if not isinstance(self._engine, Engine):
             raise ValueError("The places of tokens need a tokenizer with a tokenizer.json, which this one lacks.")
+        return self._engine.backend
+
+    def offsets(self, line: str) -> list[int]:
+        """Where in the line each of its bare tokens begins."""
         stretches = list(STRETCH.finditer(line))
-        encodings = self._engine.backend.encode_batch([match[0] for match in stretches], add_special_tokens=False)
+        encodings = self.placing_backend.encode_batch([match[0] for match in stretches], add_special_tokens=False)
         return [match.start() + at for match, own in zip(stretches, encodings, strict=True) for at, _ in own.offsets]
 
     def engine_with(self, tokens: Sequence[AddedToken] = ()) -> Engine | None:
@@ -160,7 +165,7 @@ class Encoder:
         return ids[-both:].tolist() != ids[:alone].tolist() * 2
 
     @cached_property
-    def _pair_frame(self) -> Frame:
+    def pair_frame(self) -> Frame:
         assert self._backend
         return Frame.of(self._backend.post_processor, pair=True)
 

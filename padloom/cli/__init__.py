@@ -43,7 +43,12 @@ def demo(
     with plain_errors():
         formats = [format_named(name) for name in ([format_name] if format_name else format_names())]
         for format in (format for format in formats if format.demo or format_name):
-            run_demo(format, data, tokenizer, options)
+            try:
+                run_demo(format, data, tokenizer, options)
+            except ModuleNotFoundError as error:  # A missing extra is no reason to skip the other formats.
+                if format_name:
+                    raise
+                typer.echo(f"{error}\n")
 
 
 License = Annotated[str | None, typer.Option(help="For the dataset card, such as cc-by-4.0.")]

@@ -16,6 +16,7 @@ from padloom.cli.flags import Pairs, ToLoad, TrainingFlags, parse_pairs
 Model = Annotated[str, typer.Argument(help="A model's folder, or its id on the Hub.")]
 Files = Annotated[list[str] | None, typer.Argument(help="Files, globs, folders or URLs.", show_default=False)]
 HubId = Annotated[str | None, typer.Option("--records", help="The id of a dataset on the Hub, in place of files.")]
+FormatName = Annotated[str | None, typer.Option("--format", help="Another format than the model's own.")]
 BatchSize = Annotated[int | None, typer.Option(min=1, help="The most rows in a batch.")]
 
 
@@ -29,6 +30,10 @@ def train(
     task: Annotated[str | None, typer.Option(help="By default, the first that the rows have labels for.")] = None,
     lora: Annotated[bool, typer.Option("--lora", help="Train an adapter, and merge it at the end.")] = False,
     class_weights: Annotated[str | None, typer.Option(help="With balanced, each class weighs the same.")] = None,
+    argument: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="A training argument with no flag, such as DPO's beta. Repeatable."),
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model that is in the folder.")] = False,
 ) -> None:
     """Train a model on your files, and save it with a recipe for padloom predict. The same command resumes a run."""
@@ -37,7 +42,7 @@ def train(
 
         arguments, output = source.arguments, output.expanduser()
         refuse_output(output, overwrite=overwrite)
-        options = {"task": task, "lora": lora, "class_weights": class_weights} | training
+        options = {"task": task, "lora": lora, "class_weights": class_weights} | training | parse_pairs(argument)
         options |= {"seed": arguments["seed"]} if "seed" in arguments else {}
         if source.format and not source.format.takes_tokenizer(arguments["name"]):
             options["tokenizer"] = arguments.pop("tokenizer", None)
@@ -60,13 +65,14 @@ def predict(
         Path | None, typer.Option(help="A .csv, .xlsx, .jsonl or .parquet file. By default, JSON Lines are printed.")
     ] = None,
     records: HubId = None,
+    format: FormatName = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
     max_new_tokens: Annotated[int | None, typer.Option(min=1, help="The longest generated answer.")] = None,
     batch_size: BatchSize = None,
     option: Pairs = None,
 ) -> None:
     """Write a saved model's answer beside each record."""
-    options = parse_pairs(option) | _given(probabilities=probabilities, max_new_tokens=max_new_tokens)
+    options = parse_pairs(option) | _given(format=format, probabilities=probabilities, max_new_tokens=max_new_tokens)
     with plain_errors():
         found = padloom.predict(model, files or None, records=records, output=output, batch_size=batch_size, **options)
     if output:
@@ -81,6 +87,7 @@ def evaluate(
     model: Model,
     files: Files = None,
     records: HubId = None,
+    format: FormatName = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
     batch_size: BatchSize = None,
     option: Pairs = None,
@@ -88,7 +95,7 @@ def evaluate(
     """Show a saved model's metrics on labelled records."""
     with plain_errors():
         results = padloom.evaluate(
-            model, files or None, records=records, **parse_pairs(option), **_given(batch_size=batch_size)
+            model, files or None, records=records, **parse_pairs(option), **_given(format=format, batch_size=batch_size)
         )
     typer.echo(json.dumps(results) if as_json else str(results))
 

@@ -70,7 +70,7 @@ def small_model(task: Task, rows: Any, tokenizer: Any) -> Any:
     ids: dict[str, Any] = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id or 0, **task.head(rows)}
     sizes: dict[str, Any] = {"hidden_size": width, "num_hidden_layers": 1, "num_attention_heads": 4}
     config: Any = BertConfig(intermediate_size=width, max_position_embeddings=positions, **sizes, **ids)
-    if task.name == "causal":
+    if task.PEFT_TYPE == "CAUSAL_LM":
         config = GPT2Config(n_positions=positions, bos_token_id=None, eos_token_id=None, **sizes, **ids)
     elif task.name == "generation":
         config = T5Config(d_model=width, d_kv=32, d_ff=width, num_layers=1, num_heads=4, **ids)

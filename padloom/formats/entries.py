@@ -48,14 +48,21 @@ HBERT = PageFormat(
     tasks="padloom.tasks.pages:HBERT",
     demo=_sample("hbert", max_seq_len=32, max_leaves=8),
 )
-SENTENCE = Format(
+
+
+class SentenceFormat(Format):
+    def for_options(self, options: Mapping[str, Any]) -> Format:
+        return replace(self, source="source") if options.get("overflow") == "windows" else self
+
+
+SENTENCE = SentenceFormat(
     "sentence",
     "loading_scripts.sentence:Sentence",
     "collators:SentenceCollator",
     text=("sentence", "sentence_pair"),
     demo=_sample("sentence"),
 )
-SENTIMENT = Format(
+SENTIMENT = SentenceFormat(
     "sentiment",
     "loading_scripts.sentiment:Sentiment",
     "collators:SentimentCollator",
@@ -129,7 +136,41 @@ SEQ2SEQ = Format(
     tasks="padloom.tasks.language:SEQ2SEQ",
     demo=_sample("seq2seq"),
 )
-OWN = (SENTENCE, CORPUS, CHAT, TAGS, SEQ2SEQ, HBERT, SENTIMENT, VECTORS, ARTICLES)
+SPANS = Format(
+    "spans",
+    "loading_scripts.spans:Spans",
+    "collators:TagCollator",
+    text=("text",),
+    labels="labels",
+    source="source",
+    show="padloom.formats.showing:spans",
+    tasks="padloom.tasks.spans:SPANS",
+    demo=_sample("spans"),
+)
+QA = Format(
+    "qa",
+    "loading_scripts.qa:QA",
+    "collators:QACollator",
+    text=("context", "question"),
+    labels=None,
+    source="source",
+    group="loading_scripts.annotations.questions:context_start",
+    show="padloom.formats.showing:answer",
+    tasks="padloom.tasks.spans:QA",
+    demo=_sample("qa"),
+)
+PREFERENCE = Format(
+    "preference",
+    "loading_scripts.preference:Preference",
+    "collators:PreferenceCollator",
+    ids=("chosen_ids", "rejected_ids"),
+    labels=None,
+    group=CHAT.group,
+    show="padloom.formats.showing:pair",
+    tasks="padloom.tasks.pairs:PREFERENCE",
+    demo=_sample("preference", chat_template=SAMPLES / "template.jinja"),
+)
+OWN = (SENTENCE, CORPUS, CHAT, SPANS, TAGS, QA, SEQ2SEQ, HBERT, SENTIMENT, VECTORS, ARTICLES, PREFERENCE)
 
 
 class PackedFormat(Format):

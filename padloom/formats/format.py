@@ -30,8 +30,8 @@ class Format:
         lengths: Columns with the units of their lengths. The first that a dataset has gives a row's length, unless it
             has `ids` that are not listed.
         show: Draws one row of a batch for `inspect`, as `padloom.formats.showing.text` does.
-        group: For rows without text, it takes the tokenizer, and gives a function from the text before a row's first
-            target to the bytes that decide its split in a hold-out. By default the whole text does.
+        group: It takes the tokenizer, and gives a function from a row's text, or else from what its ids spell before
+            the first target, to the bytes that decide its split in a hold-out. By default the whole text does.
         tasks: Its `padloom.Task`s. By default these are classes, several labels and regression.
         answers: For tasks that have none, it turns outputs into predictions, as `padloom.predicting.answers.Answers`
             does. With `None`, the format has no predictions.

@@ -71,6 +71,39 @@ def tagged(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Itera
     yield Line(0, pieces)
 
 
+def spans(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
+    """Each span, and then its label."""
+    ids, real, pieces = row["input_ids"], row["attention_mask"], []
+    tags = [names[tag] if 0 <= tag < len(names) else "O" for tag in row.get("labels", np.full(len(ids), IGNORE))]
+    firsts = [at for at, (last, tag) in enumerate(pairwise(["  ", *tags])) if tag[0] == "B" or tag[1:] != last[1:]]
+    for start, end in pairwise([*firsts[: MOST_WORDS + 1], len(ids)]):
+        own, is_span = ids[start:end], tags[start] != "O" and start not in firsts[MOST_WORDS:]
+        pieces += tokens(own, own if is_span else np.full(len(own), IGNORE), real[start:end], tokenizer)
+        pieces += [Segment(tags[start][2:], "note")] * is_span
+    yield Line(0, pieces)
+
+
+def answer(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
+    ids, real, places = row["input_ids"], row["attention_mask"], np.arange(len(row["input_ids"]))
+    start, end = row.get("start_positions", -1), row.get("end_positions", -1)
+    is_missing = end == real.argmax()
+    pieces = tokens(ids, np.where((start <= places) & (places <= end) & ~is_missing, ids, IGNORE), real, tokenizer)
+    yield Line(0, pieces + [Segment("[no answer in this window]", "note")] * int(is_missing))
+
+
+def pair(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
+    """What the sides share, and then each from where they part."""
+    ids, real = row["input_ids"], row["attention_mask"]
+    labels, parting = (
+        np.where(row["completion_mask"], ids, IGNORE),
+        ((ids[0] != ids[1]) | (real[0] != real[1])).argmax(),
+    )
+    yield Line(0, tokens(ids[0, :parting], labels[0, :parting], real[0, :parting], tokenizer))
+    for at, name in enumerate(("chosen", "rejected")):
+        rest = tokens(ids[at, parting:], labels[at, parting:], real[at, parting:], tokenizer)
+        yield Line(1, [Segment(name, "note"), *rest])
+
+
 def text_and_target(row: dict[str, Any], tokenizer: Tokenizer, names: list[str]) -> Iterator[Line]:
     yield Line(0, tokens(row["input_ids"], np.full(len(row["input_ids"]), IGNORE), row["attention_mask"], tokenizer))
     if (labels := row.get("labels")) is not None:

@@ -34,7 +34,9 @@ def decoded_batch(
     lines, show, ids = list[Line](), format.part("show"), format.columns("ids")
     show = partial(sides, ids) if show is text and ids != ["input_ids"] else show
     for number in range(min(len(rows), MOST_ROWS)):
-        row, head = {key: value[number] for key, value in arrays.items()}, Segment(f"row {number}:", "note")
+        # The sides of a pair are rows of their own.
+        row = {key: own[number :: len(rows)] if len(own) > len(rows) else own[number] for key, own in arrays.items()}
+        head = Segment(f"row {number}:", "note")
         shown = list(show(row, tokenizer, label_names_of(split)))
         first = shown.pop(0).pieces if shown and not shown[0].depth else []
         lines += [Line(0, [head, *first]), *shown]

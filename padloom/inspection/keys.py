@@ -46,7 +46,7 @@ class Keys:
 
 @dataclass
 class SpelledKeys(Keys):
-    """For rows that have only ids. A second column holds their labels, and then the ids end at the first target."""
+    """For rows that have only ids. With their labels or their prompts' lengths, they end at the first target."""
 
     tokenizer: Tokenizer = None
 
@@ -55,11 +55,14 @@ class SpelledKeys(Keys):
         return {}
 
     def _arrays(self, table: pa.Table) -> list[pa.Array]:
-        (ids, lengths), *labels = map(flat, super()._arrays(table))
-        if labels:
-            firsts, targets = starts(lengths), np.append(np.flatnonzero(labels[0][0] != IGNORE), len(ids))
+        (ids, lengths), columns = flat(table[self.columns[0]].combine_chunks()), self.columns[1:]
+        firsts = starts(lengths)
+        if "labels" in columns:
+            targets = np.append(np.flatnonzero(pc.list_flatten(table["labels"]).to_numpy() != IGNORE), len(ids))
             lengths = np.minimum(targets[targets.searchsorted(firsts)] - firsts, lengths)
-            ids = ids[runs(firsts, lengths)]
+        elif columns:
+            lengths = np.minimum(table[columns[0]].to_numpy(), lengths)
+        ids = ids[runs(firsts, lengths)] if columns else ids
         distinct = pa.array(ids).dictionary_encode()
         spelled = pa.array(map(self._spelling, distinct.dictionary.to_pylist()), pa.string())
         return [pc.binary_join(lists(spelled.take(distinct.indices), lengths), "")]
@@ -82,12 +85,13 @@ def keys_for(splits: Mapping[str, Dataset], format: Format, tokenizer: Tokenizer
     shared = [name for name in first.column_names if all(name in other.features for other in others)]
     if not shared:
         raise ValueError("The splits have no column in common. Inspect one at a time.")
+    fold = format.part("group")(tokenizer) if format.group and tokenizer is not None else folded_text
     if texts := [name for name in format.text if name in shared]:
-        return Keys(texts), Keys(texts[:1] if format.name else texts, folded_text)
+        return Keys(texts), Keys(texts[:1] if format.name else texts, fold)
     exact = Keys(length.columns if (length := format.length(shared)) else shared)
-    if tokenizer is None or exact.columns != ["input_ids"] or not is_flat(first, "input_ids"):
+    ids = exact.columns[0]
+    if tokenizer is None or ids not in format.columns("ids") or not is_flat(first, ids):
         return exact, exact
     if format.group is None:
-        return exact, SpelledKeys(exact.columns, folded_text, tokenizer)
-    columns = [name for name in ("input_ids", "labels") if name in shared]
-    return exact, SpelledKeys(columns, format.part("group")(tokenizer), tokenizer)
+        return exact, exact if exact.columns[1:] else SpelledKeys(exact.columns, folded_text, tokenizer)
+    return exact, SpelledKeys([ids, *(name for name in ("labels", "prompt_length") if name in shared)], fold, tokenizer)

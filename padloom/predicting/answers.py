@@ -7,25 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from datasets import Dataset
 
 from loading_scripts.core.arrays import lists
 from padloom.formats.format import Format
+from padloom.predicting.windows import record_means
 
 RECORD = "padloom record"
 """In the rows of `padloom.predict`, the column that numbers their records."""
-FOR_THE_MODEL = ("input_ids", "token_type_ids", "attention_mask", "label", "labels", "part")
-
-
-def record_starts(rows: pa.Table) -> np.ndarray:
-    """The first of each record's rows, which must follow each other."""
-    parts = rows["part"].to_numpy()
-    follows = (parts[1:] == parts[:-1] + 1) & np.asarray(pc.equal(rows["source"][1:], rows["source"][:-1]))
-    if parts[0] or not (follows | (parts[1:] == 0)).all():
-        raise ValueError("The rows of a record are apart, or some are missing. Predict on the split as it was loaded.")
-    return np.flatnonzero(parts == 0)
+FOR_THE_MODEL = ("input_ids", "token_type_ids", "attention_mask", "label", "labels", "offsets", "part")
 
 
 def padded_on(collator: Any, side: str) -> Any:
@@ -37,7 +28,7 @@ def padded_on(collator: Any, side: str) -> Any:
 
 @dataclass
 class Answers:
-    """For a format with one row and one label, or one vector of them, for each record."""
+    """For a format with one label, or one vector of them, for each record. The outputs of its rows are averaged."""
 
     split: Dataset
     format: Format
@@ -71,7 +62,8 @@ class Answers:
         return (logits[0] if isinstance(logits, tuple) else logits).float()
 
     def table(self, outputs: np.ndarray) -> pa.Table:
-        return self.with_chances(self.beside(self.split, np.arange(len(outputs)), *self.answers(outputs)), outputs)
+        firsts, means = record_means(outputs, self.split, self.format)
+        return self.with_chances(self.beside(self.split, firsts, *self.answers(means)), means)
 
     def with_chances(self, table: pa.Table, outputs: np.ndarray) -> pa.Table:
         if not self.options.get("probabilities"):

@@ -10,19 +10,11 @@ from datasets import Dataset
 from loading_scripts.core.arrays import lists
 from loading_scripts.pages.field import row_features
 from loading_scripts.pages.rows import in_document_order
-from padloom.fetch.tables import lengths_of
 from padloom.models import HBertForPreTraining
-from padloom.predicting.answers import Answers, record_starts
+from padloom.predicting.answers import Answers
+from padloom.predicting.windows import record_means
 
 TREE = ("seq_num", "node_num", "position", "waiting_mask")
-
-
-def page_means(outputs: np.ndarray, rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Each page's first row, and the mean of its rows' outputs by their leaves."""
-    rows, has_parts = rows.with_format("arrow"), {"source", "part"} <= set(rows.features)
-    firsts = record_starts(rows.select_columns(["source", "part"])[:]) if has_parts else np.arange(len(rows))
-    leaves = lengths_of(rows.select_columns("token_layer_index")[:][0])[:, None].astype(np.float32)
-    return firsts, np.add.reduceat(outputs * leaves, firsts) / np.add.reduceat(leaves, firsts)
 
 
 class PageAnswers(Answers):
@@ -48,7 +40,7 @@ class PageAnswers(Answers):
         )
         if outputs.ndim == 3:
             return self._for_leaves(outputs, about)
-        firsts, means = page_means(outputs, self.split)
+        firsts, means = record_means(outputs, self.split, self.format)
         if self.has_head:
             return self.with_chances(self.beside(about, firsts, *self.answers(means)), means)
         embeddings = lists(means.ravel(), np.full(len(means), means.shape[1]))

@@ -41,6 +41,7 @@ def predict(
     *,
     records: Any = None,
     output: Pattern | None = None,
+    format: str | None = None,
     batch_size: int | None = None,
     **options: Any,
 ) -> Predictions:
@@ -54,12 +55,12 @@ def predict(
         data_files: A path, glob or folder, or a list of them.
         records: In place of files, as for `padloom.load_dataset`.
         output: A `.csv`, `.xlsx`, `.jsonl` or `.parquet` file to write too.
+        format: Another format than the recipe's, or than the one that the head suggests.
         batch_size: The most rows in a batch. By default their tokens decide.
         **options: The format's options, in place of the recipe's. Also `probabilities=True` for a column for each
-            class, `max_new_tokens` for generated text, and `steps` for `vectors`.
+            class, `max_new_tokens` for generated text, `steps` for `vectors`, and `reference` for DPO's rewards.
     """
-    saved, path = SavedModel(os.fspath(model)), None if output is None else Path(output).expanduser()
-    answering = {name: options.pop(name) for name in saved.answers.OPTIONS if name in options}
+    saved, path = SavedModel(os.fspath(model), format), None if output is None else Path(output).expanduser()
 
     def opened(arguments: dict[str, Any]) -> tuple[Pipeline, OwnColumns, Watch]:
         pipeline = saved.format.make_builder(arguments.pop("name"), **arguments).pipeline
@@ -72,13 +73,15 @@ def predict(
         pipeline.survey(checks_records=True)
         return pipeline, own, watch
 
-    pipeline, own, watch = saved.load_with(opened, data_files, records, options, with_labels=False)
+    pipeline, own, watch = saved.in_either_format(
+        lambda: saved.load_with(opened, data_files, records, options, with_labels=False)
+    )
     if path:
         writing.refuse_too_large(path, own.count, own.longest)
     descriptor, name = tempfile.mkstemp(".arrow", dir=get_temporary_cache_files_directory())
     with open(descriptor, "wb") as file, ExitStack() as stack:
         writer, is_cut = None, False
-        for table in _tables(saved, pipeline, own, answering, batch_size):
+        for table in _tables(saved, pipeline, own, saved.answering(options), batch_size):
             writer = writer or stack.enter_context(pa.ipc.new_stream(file, table.schema))
             writer.write_table(table)
             is_cut = is_cut or bool(pc.any(table.columns[-1]).as_py())

@@ -14,12 +14,12 @@ from padloom.predicting.spreadsheet import Predictions
 from padloom.tasks.task import task_of_model
 
 
-def predictions(trainer: Any, split: Dataset) -> Predictions:
+def predictions(trainer: Any, split: Dataset, **options: Any) -> Predictions:
     """One row for each record of a cached split, in its order: the text, the kept columns, `prediction` and `score`.
 
     A class comes as its name, with its probability. Multi-label gives a list of the names that are likelier than not,
     with theirs. A regression gives the number, and no score, and `tags` a list with a tag for each word.
-    The other formats give what `padloom.predict` does.
+    The other formats give what `padloom.predict` does, and `options` are those of its answers, such as `probabilities`.
     With several processes, call it on each, and each gets all rows.
     """
     if not isinstance(split, Dataset) or not len(split):
@@ -30,7 +30,10 @@ def predictions(trainer: Any, split: Dataset) -> Predictions:
     if (kind := (task and task.answers) or format.part("answers")) is None:
         raise ValueError(f"{format.name} rows have no predictions.")
     refuse_other_tokenizer(known_tokenizer(split), *_tokenizers_of(trainer))
-    answers = kind(split, format, *_names_and_problem(getattr(model, "config", None), trainer.train_dataset, split))
+    if unknown := sorted(options.keys() - kind.OPTIONS):
+        raise ValueError(f"These predictions have no option {unknown[0]!r}.")
+    names, problem = _names_and_problem(getattr(model, "config", None), trainer.train_dataset, split)
+    answers = kind(split, format, names, problem, options)
     rows = answers.inputs
     if private_api.drops_columns(trainer):
         rows = rows.select_columns([name for name in rows.column_names if name in private_api.columns_kept_by(trainer)])

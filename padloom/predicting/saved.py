@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,7 +29,7 @@ PROBLEMS = {"regression": "regression", "multi_label_classification": "several_l
 
 
 class SavedModel:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, format: str | None = None) -> None:
         self.source = str(Path(source).expanduser()) if source.startswith("~") else source
         adapter = self._file("adapter_config.json") if not self._file("config.json") else None
         if not (adapter or self._file("config.json")):
@@ -37,12 +38,25 @@ class SavedModel:
         """That of an adapter."""
         self.config = AutoConfig.from_pretrained(self.base or self.source, trust_remote_code=False)
         self.has_recipe = bool(path := self._file(RECIPE))
-        self.recipe = Recipe.read(path) if path else self._recipe_by_head()
-        self.format = format_named(self.recipe.format)
-        if not (tasks := [task for task in tasks_of(self.format) if task.name == self.recipe.task]):
-            raise ValueError(f"{self.format.name} has no task {self.recipe.task!r}. Upgrade padloom.")
-        self.task, self.names, self.problem = tasks[0], self.recipe.label_names, self.recipe.problem_type
+        self._follow(Recipe.read(path) if path else self._recipe_by_head(format))
+        if format not in (None, self.recipe.format):
+            self._follow(self._recipe_as(str(format)))
+        self._is_settled = format is not None
+
+    def _follow(self, recipe: Recipe) -> None:
+        self.recipe, self.format = recipe, format_named(recipe.format)
+        if not (tasks := [task for task in tasks_of(self.format) if task.name == recipe.task]):
+            raise ValueError(f"{self.format.name} has no task {recipe.task!r}. Upgrade padloom.")
+        self.task, self.names, self.problem = tasks[0], recipe.label_names, recipe.problem_type
         self.answers = self.task.answers or self.format.part("answers")
+
+    def _recipe_as(self, format: str) -> Recipe:
+        """For the same model and another format, which takes those of the options that it knows."""
+        tasks = [task for task in tasks_of(format_named(format)) if task.model is self.task.model]
+        if not tasks:
+            raise ValueError(f"{self.source} has no head for {format}.")
+        task = next((task for task in tasks if task.name == self.task.name), tasks[0])
+        return replace(self.recipe, format=format, config=None, task=task.name)
 
     def _file(self, name: str) -> Path | None:
         try:
@@ -50,12 +64,13 @@ class SavedModel:
         except (OSError, ValueError):
             return None
 
-    def _recipe_by_head(self) -> Recipe:
+    def _recipe_by_head(self, named: str | None) -> Recipe:
         config, heads = self.config, [] if self.base else self.config.architectures or []
         formats = (
             format for format in sorted(OWN, key=lambda own: own is not CHAT) if format is not CHAT or self._chats()
         )
-        pairs = [(format, task) for format in formats for task in tasks_of(format) if task.serves(heads)]
+        candidates = [format_named(named)] if named else formats
+        pairs = [(format, task) for format in candidates for task in tasks_of(format) if task.serves(heads)]
         if not pairs:
             raise ValueError(
                 f"{self.source} has no recipe, and no head that padloom knows ({listed(heads) or 'none'}). "
@@ -102,6 +117,26 @@ class SavedModel:
             base.generation_config = type(base.generation_config).from_pretrained(self.source)
         return PeftModel.from_pretrained(base, self.source).merge_and_unload().to(device)
 
+    def knows(self, option: str) -> bool:
+        return option in self.format.part("builder").BUILDER_CONFIG_CLASS.option_names()
+
+    def answering(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: options[name] for name in self.answers.OPTIONS if name in options}
+
+    def in_either_format(self, load: Callable[[], T]) -> T:
+        """If the records don't load, this model turns to its task's other format, and they are tried again."""
+        try:
+            return load()
+        except ValueError as error:
+            if self._is_settled or not (other := self.task.OTHER_FORMAT):
+                raise
+            self._follow(self._recipe_as(other))
+            self._is_settled = True
+            try:
+                return load()
+            except ValueError as second:
+                raise type(error)(f"{error} As {other}: {second}") from None
+
     def load_with(
         self,
         load: Callable[[dict[str, Any]], T],
@@ -111,7 +146,7 @@ class SavedModel:
         *,
         with_labels: bool,
     ) -> T:
-        """Call `load` with the arguments of the recipe, and then those `given`.
+        """Call `load` with the arguments of the recipe, and then those `given`, less the options of the answers.
 
         New files may be saved in another way than the recipe says, so they are tried without that too.
         """
@@ -120,10 +155,10 @@ class SavedModel:
                 f"This model's data was loaded with a {missing[0]}, which a recipe cannot hold. Pass the same function "
                 f"as {missing[0]}= in Python, or None if these records don't need it."
             )
-        known = self.format.part("builder").BUILDER_CONFIG_CLASS.option_names()
+        given = {name: value for name, value in given.items() if name not in self.answers.OPTIONS}
         options = {name: value for name, value in self.recipe.options.items() if with_labels or "label" not in name}
         options |= self.task.options(self.config) | ({} if with_labels else self.task.WITHOUT_LABELS)
-        options = {name: value for name, value in options.items() if name in known}
+        options = {name: value for name, value in options.items() if self.knows(name)}
         if self.format.takes_tokenizer(config := given.get("name", self.recipe.config)):
             options["tokenizer"] = self.tokenizer
         is_named = data_files is None or isinstance(data_files, Mapping)

@@ -10,7 +10,8 @@ from loading_scripts.core.arrays import IGNORE, lists, starts
 from loading_scripts.fields.tagged_words import word_tokens
 from loading_scripts.tokens.encoder import Encoder
 from padloom.formats.provenance import label_names_of, tokenizer_of
-from padloom.predicting.answers import Answers, padded_on, record_starts
+from padloom.predicting.answers import Answers, padded_on
+from padloom.predicting.windows import record_starts
 
 
 class TagAnswers(Answers):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from padloom.formats.provenance import format_of, label_names_of
 from padloom.models import StatefulConfig, StatefulForSequenceClassification
 from padloom.predicting.options import label_options
 from padloom.predicting.tags import TagAnswers
+from padloom.predicting.windows import record_means
 from padloom.tasks.task import Task
 
 ENTITY_TAG = re.compile(r"O|[BIESLU]-.+")
@@ -36,6 +38,12 @@ def number_metrics(outputs: np.ndarray, labels: np.ndarray, rows: Any) -> dict[s
     truth, guess = truth[known], outputs.reshape(truth.shape)[known]
     ranks = [spearmanr(*pair).statistic for pair in zip(truth.T, guess.T, strict=True)]
     return {"rmse": root_mean_squared_error(truth.ravel(), guess.ravel()), "spearman": float(np.mean(ranks))}
+
+
+def by_record(metrics: Any, outputs: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:
+    """A record counts once, however many rows it has."""
+    firsts, means = record_means(outputs, rows, format_of(rows), may_be_apart=True)
+    return metrics(means, labels[firsts], rows)
 
 
 def tag_metrics(best: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:
@@ -74,18 +82,24 @@ class RecurrentLabelling(Labelling):
 class Tagging(Labelling):
     PEFT_TYPE = "TOKEN_CLS"
     WITHOUT_LABELS: ClassVar = {"tags_key": None}
+    OTHER_FORMAT: ClassVar[str | None] = "spans"
 
     def reduced(self, logits: Any, labels: Any) -> Any:
         return super().reduced(logits, labels).argmax(-1)
 
 
 CLASSES = Labelling(
-    "classes", AutoModelForSequenceClassification, class_metrics, architectures=".*ForSequenceClassification"
+    "classes",
+    AutoModelForSequenceClassification,
+    partial(by_record, class_metrics),
+    architectures=".*ForSequenceClassification",
 )
 FOR_ROWS = (
     CLASSES,
-    replace(CLASSES, name="several_labels", metrics=label_metrics, problem="multi_label_classification"),
-    replace(CLASSES, name="regression", metrics=number_metrics, problem="regression"),
+    replace(
+        CLASSES, name="several_labels", metrics=partial(by_record, label_metrics), problem="multi_label_classification"
+    ),
+    replace(CLASSES, name="regression", metrics=partial(by_record, number_metrics), problem="regression"),
 )
 RECURRENT = tuple(RecurrentLabelling(**vars(task)) for task in FOR_ROWS)
 TAGS = (

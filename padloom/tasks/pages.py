@@ -1,7 +1,6 @@
 """The tasks of `hbert`. Each starts from a page model, or from a BERT-like model as its leaf encoder."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.metrics import f1_score
 from transformers import AutoConfig, AutoModel
 
 from padloom.models import HBertConfig, HBertForLeafClassification, HBertForPageClassification, HBertForPreTraining
-from padloom.predicting.pages import PageAnswers, page_means
+from padloom.predicting.pages import PageAnswers
 from padloom.tasks.classes import FOR_ROWS, Labelling, class_metrics
 from padloom.tasks.task import Task
 
@@ -27,15 +26,6 @@ class PageLabelling(_FromEncoder, Labelling):
 
     def options(self, config: Any) -> dict[str, Any]:
         return {"keep_text": True} if self.column else {}
-
-
-def by_page(metrics: Any, logits: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:
-    """A page counts once, however many rows it has."""
-    try:
-        firsts, logits = page_means(logits, rows)
-    except ValueError:  # The rows of a page are apart.
-        return metrics(logits, labels, rows)
-    return metrics(logits, labels[firsts], rows)
 
 
 def leaf_metrics(logits: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:
@@ -64,7 +54,7 @@ FOR_PAGES = (
         LEAVES,
         name=task.name,
         model=HBertForPageClassification,
-        metrics=partial(by_page, task.metrics),
+        metrics=task.metrics,
         problem=task.problem,
         column=None,
         architectures="HBertForPage.*",

@@ -23,6 +23,7 @@ class Task:
         metrics: From the outputs after `reduced`, the labels and the split, to a dict of numbers.
         answers: Turns outputs into predictions, as `padloom.predicting.answers.Answers` does. By default the format's.
         learning_rate: For a pretrained model without LoRA.
+        lora_rate: The learning rate with LoRA.
         architectures: A pattern for the class names of the models that have this task's head.
     """
 
@@ -32,9 +33,14 @@ class Task:
     answers: Any = None
     _: KW_ONLY
     learning_rate: float = 5e-5
+    lora_rate: float = 3e-4
     architectures: str = "(?!)"
 
     TRAINER: ClassVar[type] = Trainer
+    MAKE_TRAINER: ClassVar[str | None] = None
+    """A function, as `"module:name"`, that makes a trainer with a loss of its own. The task then needs `scored`."""
+    OTHER_FORMAT: ClassVar[str | None] = None
+    """One that the same model serves. Records that don't load as the task's own are tried as that."""
     PEFT_TYPE: ClassVar[str | None] = None
     WITHOUT_LABELS: ClassVar[dict[str, Any]] = {"label_key": None, "non_binary_cols": None}
     """The options with which `predict` loads its records. A format gets those that it knows."""
@@ -71,6 +77,10 @@ class Task:
 
     def collator(self, rows: Any, tokenizer: Any, *, repeatable: bool, model: Any = None) -> Any:
         return collator_for(rows, tokenizer, repeatable=repeatable, model=model)
+
+    def scored(self, predictions: Any) -> dict[str, float]:
+        """The metrics, for a task with `MAKE_TRAINER`, from what `padloom.predictions` gives."""
+        raise NotImplementedError
 
     def reduced(self, logits: Any, labels: Any) -> Any:
         """What `metrics` needs of a batch's outputs."""

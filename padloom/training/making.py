@@ -24,7 +24,7 @@ from padloom.training.hold_out import held_out
 from padloom.training.recipe import Recipe
 from padloom.training.trainer import trainer_for
 
-RECURRENT_RATE, LORA_RATE = 3e-3, 3e-4
+RECURRENT_RATE = 3e-3
 RECURRENT = ("padloom-stateful", "padloom-vectors")
 
 
@@ -49,7 +49,7 @@ def make_trainer(
         lora: `True`, or a PEFT config.
         class_weights: With `"balanced"`, each class weighs the same in the loss.
         tokenizer: For rows whose tokenizer padloom does not know. By default, the model's.
-        **training_arguments: For `TrainingArguments`. The default `learning_rate` fits the task and LoRA.
+        **training_arguments: For `TrainingArguments`, or TRL's config. The default `learning_rate` fits the task.
     """
     check_choice("class_weights", class_weights, (None, "balanced"))
     splits = dataset if isinstance(dataset, Mapping) else {"train": dataset}
@@ -79,7 +79,7 @@ def make_trainer(
     if lora:
         model = with_adapter(model, lora, chosen, loaded, rows_before, has_head=bool(head))
     if hasattr(model, "peft_config"):
-        defaults["learning_rate"] = LORA_RATE
+        defaults["learning_rate"] = chosen.lora_rate
     if not isinstance(train, Dataset):
         defaults["accelerator_config"] = {"dispatch_batches": False}
 

@@ -7,6 +7,7 @@ import numpy as np
 from rich.cells import cell_len, set_cell_size
 
 from loading_scripts.files.errors import printable
+from padloom.predicting.predictions import predictions
 
 MOST_CLASSES = 12
 """In a confusion table."""
@@ -29,7 +30,10 @@ class Results(dict[str, float]):
         return "\n".join(lines)
 
 
-def results_of(trainer: Any, rows: Any) -> Results:
+def results_of(trainer: Any, rows: Any, **options: Any) -> Results:
+    """`options` are for the task's answers."""
+    if trainer.task.MAKE_TRAINER:
+        return Results(trainer.task.scored(predictions(trainer, rows, **options)))
     if not trainer.compute_metrics:  # Its outputs are not needed, and may have no shape to be joined in.
         return Results(loss=trainer.evaluate(rows)["eval_loss"])
     output = trainer.predict(rows)

@@ -1,7 +1,6 @@
 """`padloom train`: a run in an output folder, which ends in a model with its card."""
 
 import json
-import os
 import shlex
 import shutil
 from dataclasses import asdict
@@ -12,7 +11,7 @@ from datasets.fingerprint import Hasher
 from transformers import TrainerCallback
 from transformers.trainer_utils import get_last_checkpoint
 
-from loading_scripts.files.given import HUB_ID
+from loading_scripts.files.given import is_hub_name
 from padloom import private_api
 from padloom.sharing.card_text import code_block
 from padloom.training.making import make_trainer
@@ -108,12 +107,11 @@ def _remove_checkpoints(folder: Path, *, keep: bool) -> None:
 def _card(trainer: Any, base: str | None, results: Results, name: str) -> str:
     """It has no sample of the data, and no path."""
     recipe, arguments = trainer.recipe, trainer.args
-    is_on_hub = base and HUB_ID.fullmatch(base) and not os.path.exists(base)
     lines = [
         "---",
         "library_name: transformers",
         "tags: [padloom]",
-        *([f"base_model: {base}"] if is_on_hub else []),
+        *([f"base_model: {base}"] if is_hub_name(base) else []),
         "---",
     ]
     lines += ["", f"# A model for `{trainer.task.name}`", "", "Trained with padloom.", ""]

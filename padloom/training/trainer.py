@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pkgutil import resolve_name
 from typing import Any, cast
 
 import torch
@@ -20,15 +21,12 @@ from padloom.unpadding import unpad
 SURVIVABLE = ("predict reorders", "predict shortens", "resume differs", "no eval loss", "no target")
 
 
-class TaskTrainer(Trainer):
-    """A `Trainer` for one task of a format."""
+class Guarded(Trainer):
+    """It checks a run first, and saves a recipe with the model."""
 
     task: Task
-    eval_collator: Any
     recipe: Recipe | None = None
-    class_weights: torch.Tensor | None = None
     _used_rows: UsedRows | None = None
-    _measured: Any = None
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         if doomed := [str(problem) for problem in check(self) if problem.kind not in SURVIVABLE]:
@@ -36,6 +34,27 @@ class TaskTrainer(Trainer):
         self._used_rows = self._used_rows or used_rows_of(self)
         with standing_in(self.model, self._used_rows):
             return super().train(*args, **kwargs)
+
+    def save_model(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:
+        """Checkpoints are saved by this too."""
+        super().save_model(output_dir, *args, **kwargs)
+        folder, model = str(output_dir or self.args.output_dir), cast(Any, self.model)
+        if not self.args.should_save:
+            return
+        if self.processing_class is not None:
+            save_exactly(self.processing_class, folder)
+        if hasattr(model, "peft_config") and model.can_generate():
+            model.generation_config.save_pretrained(folder)
+        if self.recipe:
+            self.recipe.write(folder)
+
+
+class TaskTrainer(Guarded):
+    """A `Trainer` for one task of a format."""
+
+    eval_collator: Any
+    class_weights: torch.Tensor | None = None
+    _measured: Any = None
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> tuple[list[Any], Any]:
         """The batches of a step, and their targets. The stock count knows only a column named `labels`."""
@@ -90,19 +109,6 @@ class TaskTrainer(Trainer):
         found = self.task.metrics(output.predictions, output.label_ids, self._measured)
         return {name: float(value) for name, value in found.items()}
 
-    def save_model(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:
-        """Checkpoints are saved by this too."""
-        super().save_model(output_dir, *args, **kwargs)
-        folder, model = str(output_dir or self.args.output_dir), cast(Any, self.model)
-        if not self.args.should_save:
-            return
-        if self.processing_class is not None:
-            save_exactly(self.processing_class, folder)
-        if hasattr(model, "peft_config") and model.can_generate():
-            model.generation_config.save_pretrained(folder)
-        if self.recipe:
-            self.recipe.write(folder)
-
 
 def _weighted_loss(logits: torch.Tensor, labels: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
     weights = weights.to(logits.device)
@@ -120,18 +126,22 @@ def trainer_for(
     task: Task, model: Any, tokenizer: Any, train: Any, validation: Any, settings: Mapping[str, Any]
 ) -> Any:
     """`settings` are the fields of the training arguments."""
-    kind = Seq2SeqTrainingArguments if task.TRAINER is Seq2SeqTrainer else TrainingArguments
     # Without `use_cpu`, each process of a job on CPUs would train a model of its own.
-    arguments = kind(**{"use_cpu": not torch.accelerator.is_available(), **settings})
+    settings = {"use_cpu": not torch.accelerator.is_available(), **settings}
     rows = validation if train is None else train
+    collator = task.collator(rows, tokenizer, repeatable=False, model=model)
+    parts = {"data_collator": collator, "eval_dataset": validation, "processing_class": tokenizer}
+    if task.MAKE_TRAINER and train is not None:
+        trainer = resolve_name(task.MAKE_TRAINER)(model, settings, train_dataset=train, **parts)
+        trainer.task = task
+        return trainer
+    arguments = (Seq2SeqTrainingArguments if task.TRAINER is Seq2SeqTrainer else TrainingArguments)(**settings)
     trainer = _class_for(task.TRAINER)(
         model if model.config.model_type.startswith("padloom-") else unpad(model),
         arguments,
-        task.collator(rows, tokenizer, repeatable=False, model=model),
-        None if train is None else task.training_rows(train, tokenizer, arguments),
-        validation,
-        processing_class=tokenizer,
+        train_dataset=None if train is None else task.training_rows(train, tokenizer, arguments),
         preprocess_logits_for_metrics=None if settings.get("predict_with_generate") else _reducing(task),
+        **parts,
     )
     trainer.task, trainer.model_accepts_loss_kwargs = task, True
     trainer.compute_metrics = trainer.metrics if task.metrics else None

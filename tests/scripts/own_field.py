@@ -11,11 +11,11 @@ from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.records import RecordBuilder, RecordConfig
 from padloom import Format
 
-SIDES = {"chosen": "input_ids", "rejected": "rejected_input_ids"}
+SIDES = {"query": "input_ids", "passage": "passage_input_ids"}
 
 
 @dataclass
-class PreferenceConfig(RecordConfig):
+class SearchConfig(RecordConfig):
     max_length: int = option(256, "Longest text, in tokens.")
     lowercase: bool = option(False, "Tokenize the texts in lower case.")
 
@@ -41,16 +41,16 @@ class PairField(Field):
         return Rows(columns)
 
 
-class Preferences(RecordBuilder):
-    """Pairs of a chosen and a rejected text."""
+class Searches(RecordBuilder):
+    """Pairs of a query and a passage text."""
 
-    BUILDER_CONFIG_CLASS = PreferenceConfig
+    BUILDER_CONFIG_CLASS = SearchConfig
 
     def make_fields(self):
         return [PairField(self.config, self.encoder)]
 
 
-class PreferenceCollator(Collator):
+class SearchCollator(Collator):
     def collate(self, columns):
         columns.require(*SIDES.values())
         batch = {}
@@ -61,4 +61,4 @@ class PreferenceCollator(Collator):
         return batch
 
 
-FORMAT = Format("own_field", Preferences, PreferenceCollator, text=("chosen", "rejected"))
+FORMAT = Format("own_field", Searches, SearchCollator, text=("query", "passage"))

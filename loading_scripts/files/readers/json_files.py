@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from loading_scripts.files.data_files import DataFile, Place, Shard
@@ -24,6 +24,8 @@ def json_reader(file: DataFile, keys: Sequence[str], options: ReaderOptions) -> 
         outline = _outline(scanner, keys)
     if any(matches(key, list(outline)) for key in keys) and all(value is dict for value in outline.values()):
         return PandasReader()
+    if outline.get(options.usual_field or "") is list:
+        return JsonArrayReader(replace(options, field=options.usual_field))
     if arrays := [name for name, value in outline.items() if value is list]:
         raise FormatError(
             f"{file.name}:1: the file is one object, with the keys {listed(outline)}. Name the one that holds the "

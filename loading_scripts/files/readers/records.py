@@ -37,6 +37,8 @@ class ReaderOptions:
     """What a file may have in place of the first key."""
     needs_main_key: bool = True
     """If not, a table that names none of them has its header in the first row."""
+    usual_field: str | None = None
+    """It is taken for `field` if a JSON object has its records there."""
 
     def main_keys(self, keys: Sequence[str]) -> list[str]:
         return [keys[0], *self.other_keys]
@@ -199,7 +201,11 @@ class Reader(ABC):
 
 
 def missing_column(place: object, key: str, option: str | None, names: Iterable[str]) -> FormatError:
-    advice = f", or pass {option}=None to load it without labels" if option in ("label_key", "tags_key") else ""
+    advice = (
+        f", or pass {option}=None to load it without labels"
+        if option in ("label_key", "tags_key", "spans_key", "answers_key")
+        else ""
+    )
     fix = f"Name the right one with {option}={advice}" if option else "Store the values under that name"
     return BrokenFile(f"{place}: there is no column {shown(key)}; the columns are {listed(names)}. {fix}.")
 

@@ -27,14 +27,14 @@ from tests.scripts import own_field
 
 PAGE = (ROOT / "docs/extending.md").read_text()
 MODULE, PROJECT = (re.search(rf"```{kind}\n(.*?)```", PAGE, re.DOTALL)[1] for kind in ("py", "toml"))
-RECORDS = [{"chosen": f"Good lamp {n} " * (1 + n % 5), "rejected": f"bad tent {n}"} for n in range(3000)]
+RECORDS = [{"query": f"Good lamp {n} " * (1 + n % 5), "passage": f"bad tent {n}"} for n in range(3000)]
 TINY = str(SAMPLES / "tokenizer")
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site")
-    write(source / "preferences.py", MODULE)
+    write(source / "searches.py", MODULE)
     write(source / "pyproject.toml", PROJECT)
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", target, source], check=True)
     return target
@@ -49,7 +49,7 @@ def installed(site, monkeypatch, own_cache):
 
 
 def load(**options):
-    return padloom.load_dataset("preferences", data_files="pairs.csv", tokenizer=TINY, max_unknown_share=1, **options)
+    return padloom.load_dataset("searches", data_files="pairs.csv", tokenizer=TINY, max_unknown_share=1, **options)
 
 
 @pytest.mark.slow
@@ -59,9 +59,7 @@ def test_the_example_is_short():
 
 @pytest.mark.slow
 def test_cached_streamed_and_in_two_processes(tiny):
-    expected = [
-        {"input_ids": tiny.encode(r["chosen"]), "rejected_input_ids": tiny.encode(r["rejected"])} for r in RECORDS
-    ]
+    expected = [{"input_ids": tiny.encode(r["query"]), "passage_input_ids": tiny.encode(r["passage"])} for r in RECORDS]
     assert list(load(num_proc=2)["train"]) == list(load(streaming=True)["train"]) == expected
     assert load()["train"].cache_files == load()["train"].cache_files != load(lowercase=True)["train"].cache_files
     assert sum(load(split_ratios="9/1").num_rows.values()) == len(RECORDS)
@@ -70,7 +68,7 @@ def test_cached_streamed_and_in_two_processes(tiny):
 def test_loaders_use_its_collator_and_the_fast_fetch():
     rows = load()
     loader = padloom.make_loaders(rows, 4, shuffle=False, group_by_length=False)["train"]
-    assert next(iter(loader))["rejected_input_ids"].tolist() == rows["train"][:4]["rejected_input_ids"]
+    assert next(iter(loader))["passage_input_ids"].tolist() == rows["train"][:4]["passage_input_ids"]
     batch = rows["train"].__getitems__([0, 1])
     loader.collate_fn(batch)
     assert batch.unread_columns is not None
@@ -78,8 +76,8 @@ def test_loaders_use_its_collator_and_the_fast_fetch():
 
 def test_check():
     class Reward(torch.nn.Embedding):
-        def forward(self, input_ids, attention_mask, rejected_input_ids, rejected_attention_mask):
-            return {"loss": (self.weight[rejected_input_ids].mean() - self.weight[input_ids].mean()).sigmoid()}
+        def forward(self, input_ids, attention_mask, passage_input_ids, passage_attention_mask):
+            return {"loss": (self.weight[passage_input_ids].mean() - self.weight[input_ids].mean()).sigmoid()}
 
     class Partial(Reward):
         def forward(self, input_ids, attention_mask): ...
@@ -93,16 +91,16 @@ def test_check():
 def test_the_command_line_inspects_and_exports():
     def run(command, *flags):
         files = ["--data-files", "pairs.csv", "--tokenizer", TINY, "--max-unknown-share", "1"]
-        return CliRunner().invoke(app, [command, "preferences", *files, *flags], catch_exceptions=False).stdout
+        return CliRunner().invoke(app, [command, "searches", *files, *flags], catch_exceptions=False).stdout
 
     found = json.loads(run("inspect", "--json", "--max-length", "5"))
-    assert (found["format"], found["batch_shapes"]["rejected_input_ids"]) == ("preferences", [8, 5])
-    assert found["splits"]["train"]["cut_or_left_out"]["chosen texts truncated"] > 2000
+    assert (found["format"], found["batch_shapes"]["passage_input_ids"]) == ("searches", [8, 5])
+    assert found["splits"]["train"]["cut_or_left_out"]["query texts truncated"] > 2000
     for flag, value in (("--lowercase", True), ("--no-lowercase", False)):
         run("build", "--output", "out", flag)
         assert padloom.report(padloom.load_dataset("out")).options["lowercase"] is value
     assert rows_of(padloom.load_dataset("out")) == rows_of(load())
-    assert "from preferences import PreferenceCollator" in Path("out/README.md").read_text()
+    assert "from searches import SearchCollator" in Path("out/README.md").read_text()
 
 
 @pytest.mark.slow
@@ -111,17 +109,17 @@ def test_a_cluster_build(tmp_path):
 
     with running_cluster(tmp_path, s3=False) as running:
         options = {"data_files": "pairs.csv", "tokenizer": TINY, "max_unknown_share": 1, "shard_bytes": 50_000}
-        cluster.build("preferences", output="out", scheduler=running.address, **options)
+        cluster.build("searches", output="out", scheduler=running.address, **options)
     assert rows_of(padloom.load_dataset("out")) == rows_of(load())
 
 
 def test_registering_by_hand():
-    import preferences
+    import searches
 
-    padloom.register_format(replace(preferences.FORMAT, name="duels"))
+    padloom.register_format(replace(searches.FORMAT, name="duels"))
     assert padloom.report(padloom.load_dataset("duels", data_files="pairs.csv", tokenizer="bytes")).format == "duels"
     with pytest.raises(ValueError, match="has a format 'sentence' itself"):
-        padloom.register_format(replace(preferences.FORMAT, name="sentence"))
+        padloom.register_format(replace(searches.FORMAT, name="sentence"))
 
 
 def test_a_script_without_a_format_gets_no_collator_of_ours():
@@ -132,26 +130,26 @@ def test_a_script_without_a_format_gets_no_collator_of_ours():
 
 
 def test_the_second_side_has_the_guard_and_is_padded_on_the_left(tiny):
-    write("odd.csv", delimited([{"chosen": "good lamp " * 50, "rejected": "한 국 어 말 글 뜻"}]))
-    message = refusal(padloom.load_dataset, "preferences", data_files="odd.csv", tokenizer=TINY)
-    assert "of the tokens of the rejected texts in 'odd.csv' are the unknown token" in message
+    write("odd.csv", delimited([{"query": "good lamp " * 50, "passage": "한 국 어 말 글 뜻"}]))
+    message = refusal(padloom.load_dataset, "searches", data_files="odd.csv", tokenizer=TINY)
+    assert "of the tokens of the passage texts in 'odd.csv' are the unknown token" in message
     tiny.padding_side = "left"
-    rows = [{"input_ids": [5], "rejected_input_ids": [6]}, {"input_ids": [5], "rejected_input_ids": [7, 8]}]
-    batch = registry.format_named("preferences").collator(tiny)(rows)
-    assert batch["rejected_input_ids"].tolist() == [[0, 6], [7, 8]]
-    assert batch["rejected_attention_mask"].tolist() == [[0, 1], [1, 1]]
+    rows = [{"input_ids": [5], "passage_input_ids": [6]}, {"input_ids": [5], "passage_input_ids": [7, 8]}]
+    batch = registry.format_named("searches").collator(tiny)(rows)
+    assert batch["passage_input_ids"].tolist() == [[0, 6], [7, 8]]
+    assert batch["passage_attention_mask"].tolist() == [[0, 1], [1, 1]]
 
 
 def test_the_tools_see_both_sides():
     sizes = [(n * 7) % 40 + 1 for n in range(40)]
-    write("pairs.csv", delimited([{"chosen": "lamp", "rejected": "tent " * size} for size in sizes]))
+    write("pairs.csv", delimited([{"query": "lamp", "passage": "tent " * size} for size in sizes]))
     rows = load()
     found = padloom.inspect(rows, batch_size=40)
     train, real = found.splits["train"], 3 * 40 + sum(sizes) + 2 * 40
     assert (train.median_length, found.duplicates["train"].count) == (22.5, 0)
     assert train.padding_share == pytest.approx(1 - real / (40 * (3 + 42))) and "tent" in str(found)
     loader = padloom.make_loaders(rows, 4, group_by_length=True)["train"]
-    assert sorted(batch["rejected_input_ids"].shape[1] for batch in loader) == list(range(6, 43, 4))
+    assert sorted(batch["passage_input_ids"].shape[1] for batch in loader) == list(range(6, 43, 4))
     model = tiny_model("bert", "SequenceClassification")
     model.config.max_position_embeddings = 41
     trainer = Trainer(model, TrainingArguments("out", remove_unused_columns=False), loader.collate_fn, rows["train"])
@@ -159,10 +157,10 @@ def test_the_tools_see_both_sides():
 
 
 def test_several_columns_of_labels():
-    import preferences
+    import searches
 
-    padloom.register_format(replace(preferences.FORMAT, name="judged", labels=["first", "second"]))
-    write("a.csv", "chosen,rejected,first,second\na,b,x,y\nc,d,x,z\n")
+    padloom.register_format(replace(searches.FORMAT, name="judged", labels=["first", "second"]))
+    write("a.csv", "query,passage,first,second\na,b,x,y\nc,d,x,z\n")
     rows = padloom.load_dataset("judged", data_files="a.csv", tokenizer="bytes", keep_columns=["first", "second"])
     assert padloom.inspect(rows).splits["train"].labels == {"first: x": 2, "second: y": 1, "second: z": 1}
 
@@ -172,7 +170,7 @@ def test_a_format_with_a_field_of_its_own(tiny):
     padloom.register_format(own_field.FORMAT)
     (rows,) = three_ways("own_field", data_files="pairs.csv", tokenizer=TINY).values()
     assert rows == [r | {ids: tiny.encode(r[side]) for side, ids in own_field.SIDES.items()} for r in RECORDS]
-    assert own_field.PreferenceCollator(tiny)(rows[:2])["rejected_attention_mask"].all()
+    assert own_field.SearchCollator(tiny)(rows[:2])["passage_attention_mask"].all()
 
 
 class Lengths(FileBuilder):

@@ -1,0 +1,50 @@
+"""TRL's trainers for DPO and for reward models, on the ids of `preference`."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from loading_scripts.files.given import is_hub_name
+from padloom.extras import needs_extra
+from padloom.predicting.rewards import DPO
+from padloom.training.trainer import Guarded
+from padloom.unpadding import unpad
+
+with needs_extra("trl"):
+    from trl import DPOConfig, DPOTrainer, RewardConfig, RewardTrainer
+
+AS_STOCK = {"max_length": None, "bf16": False, "gradient_checkpointing": False}
+"""The load has set the length. For the rest, TRL's defaults differ from those of all other tasks."""
+
+
+class TaskDPOTrainer(Guarded, DPOTrainer):
+    """A `DPOTrainer` that takes the rows as they are."""
+
+    def _prepare_dataset(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        return dataset
+
+
+class TaskRewardTrainer(Guarded, RewardTrainer):
+    """A `RewardTrainer` that checks its run, and saves a recipe."""
+
+
+def dpo_trainer(model: Any, settings: Mapping[str, Any], **parts: Any) -> Any:
+    """The reference is a copy of the model, as the files that it came from may lack added tokens."""
+    arguments, source = DPOConfig(**_settings(settings)), model.name_or_path
+    needs_copy = not hasattr(model, "peft_config") and not arguments.precompute_ref_log_probs
+    vars(model).pop(DPO, None)
+    reference = copy.deepcopy(model).requires_grad_(False).eval() if needs_copy else None
+    trainer = unpad(TaskDPOTrainer(model, reference, arguments, **parts))
+    setattr(model.config, DPO, {"beta": arguments.beta, "reference": source if is_hub_name(source) else None})
+    vars(model)[DPO] = trainer.ref_model or source
+    return trainer
+
+
+def reward_trainer(model: Any, settings: Mapping[str, Any], **parts: Any) -> Any:
+    return unpad(TaskRewardTrainer(model, RewardConfig(**_settings(settings)), **parts))
+
+
+def _settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    if given.get("max_length") is not None:
+        raise ValueError("max_length is an option of the load, which counts what it cuts. Pass it there.")
+    return {**AS_STOCK, **given}
