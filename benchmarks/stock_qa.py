@@ -1,4 +1,4 @@
-"""Extractive answers without padloom, by the steps of the `transformers` example. It pads each batch to its longest row."""
+"""Extractive answers without padloom, by the steps of the `transformers` example. It pads each batch by itself."""
 
 import json
 import re
@@ -63,7 +63,7 @@ def predict(name: str, source: str, output: str) -> None:
     rows = questions.map(features, batched=True, with_indices=True, remove_columns=questions.column_names)
     arguments = TrainingArguments(tempfile.mkdtemp(), disable_tqdm=True)
     trainer = Trainer(AutoModelForQuestionAnswering.from_pretrained(name), arguments, processing_class=tokenizer)
-    found = defaultdict(list)
+    found = defaultdict[int, list[Any]](list)
     for row, first, last in zip(rows, *trainer.predict(rows).predictions, strict=True):
         offsets = row["offset_mapping"]
         starts, ends = (

@@ -1,11 +1,13 @@
 """`preference`: prompts with a chosen and a rejected answer, for DPO and reward models. See docs/preference.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loading_scripts.conversations.config import ConversationConfig
+from loading_scripts.conversations.layouts import WHOLE
 from loading_scripts.conversations.pairs import PairField
 from loading_scripts.core.config import option
 from loading_scripts.fields.field import Field
+from loading_scripts.files.readers import ReaderOptions
 from loading_scripts.pipeline.builder import RecordBuilder
 
 
@@ -24,6 +26,10 @@ class PreferenceConfig(ConversationConfig):
             raise ValueError("chosen_key and rejected_key must each name one column.")
         if self.chosen_key == self.rejected_key:
             raise ValueError("chosen_key and rejected_key must name different columns.")
+
+    @property
+    def reader_options(self) -> ReaderOptions:
+        return replace(super().reader_options, other_keys=WHOLE)
 
 
 class Preference(RecordBuilder):

@@ -92,14 +92,15 @@ class QuestionField(Field):
 
     def _answers(self, records: Records, windows: Windows, counts: Counts) -> Iterator[tuple[Any, Any]]:
         """Each record's answers and the place of the first. A file without that column gives `None` for both."""
-        key = next((key for key in self.answer_keys if key in records.columns), None)
-        if key is None and "is_impossible" not in records.columns:
+        given = [records.values(key) for key in self.answer_keys if key in records.columns]
+        if not given and "is_impossible" not in records.columns:
             if records.shard.split == "train":
                 raise missing_column(records.place(0), self.config.answers_key, "answers_key", records.names)
             yield from [(None, None)] * len(records)
             return
-        columns = map(records.values, (key or "answers", "answer_start", "is_impossible", self.config.question_key))
-        for at, (value, start, impossible, question) in enumerate(zip(*columns, strict=True)):
+        columns = map(records.values, ("answer_start", "is_impossible", self.config.question_key))
+        for at, (start, impossible, question, *values) in enumerate(zip(*columns, *given, strict=True)):
+            value = next((value for value in values if value is not None), None)
             context = windows.strings[windows.numbers[at]]
             try:
                 spans = [] if str(impossible).lower() in ("true", "1") else _spans(value, start)

@@ -113,6 +113,7 @@ class SavedModel:
         head = {"id2label": dict(enumerate(self.names)), "problem_type": self.problem, "ignore_mismatched_sizes": True}
         base = self.task.load(self.base, self.tokenizer, **options, **(head if self.names else {}))
         fit_embeddings(base, self.tokenizer)
+        base.config.update(self.recipe.model_config)
         if self._file("generation_config.json"):
             base.generation_config = type(base.generation_config).from_pretrained(self.source)
         return PeftModel.from_pretrained(base, self.source).merge_and_unload().to(device)

@@ -7,7 +7,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 
 from collators import PreferenceCollator
 from padloom.predicting.language import stop_ids
-from padloom.predicting.rewards import ImplicitRewardAnswers, RewardAnswers
+from padloom.predicting.rewards import DPO, ImplicitRewardAnswers, RewardAnswers
 from padloom.tasks.classes import CLASSES
 from padloom.tasks.language import CAUSAL
 from padloom.tasks.task import Task
@@ -26,7 +26,7 @@ class _OnPairs(Task):
 
 
 class Preferring(_OnPairs):
-    PEFT_TYPE, OTHER_FORMAT = "CAUSAL_LM", "chat"
+    PEFT_TYPE, OTHER_FORMAT, IN_CONFIG = "CAUSAL_LM", "chat", (DPO,)
     MAKE_TRAINER = "padloom.training.pairs:dpo_trainer"
 
     def adapt(self, model: Any, rows: Any, tokenizer: Any) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class Entities(_ByOffsets, Tagging):
 
 
 class Extraction(_ByOffsets):
-    PEFT_TYPE = "QUESTION_ANS"
+    IN_CONFIG = (ABSTAINS,)
     WITHOUT_LABELS: ClassVar = {"answers_key": None}
 
     def fits(self, rows: Any) -> bool:

@@ -42,6 +42,8 @@ class Task:
     OTHER_FORMAT: ClassVar[str | None] = None
     """One that the same model serves. Records that don't load as the task's own are tried as that."""
     PEFT_TYPE: ClassVar[str | None] = None
+    IN_CONFIG: ClassVar[Sequence[str]] = ()
+    """What training notes in the model's config. The recipe repeats it, as an adapter is saved without one."""
     WITHOUT_LABELS: ClassVar[dict[str, Any]] = {"label_key": None, "non_binary_cols": None}
     """The options with which `predict` loads its records. A format gets those that it knows."""
 

@@ -20,7 +20,8 @@ def with_adapter(model: Any, lora: Any, task: Task, tokenizer: Any, rows_before:
     is_transposed = any(isinstance(layer, Conv1D) for layer in model.modules())
     default = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", fan_in_fan_out=is_transposed)
     config = default if lora is True else copy.deepcopy(lora)
-    config.task_type = config.task_type or task.PEFT_TYPE
+    if config.task_type in (None, "QUESTION_ANS"):  # PEFT's model for that one drops the token types.
+        config.task_type = task.PEFT_TYPE
     saved = list(getattr(config, "modules_to_save", None) or ())
     if has_head:  # A pooler may be as new as the head, and would be lost with the base model.
         parts = [name for name, _ in model.named_children() if name != model.base_model_prefix]

@@ -1,7 +1,7 @@
 """A saved model's recipe: how records become its rows. Later releases must go on reading every version."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ class Recipe:
     """The options that were functions of the user's."""
     label_names: list[str]
     problem_type: str | None
+    model_config: dict[str, Any] = field(default_factory=dict)
     version: int = VERSION
 
     @classmethod

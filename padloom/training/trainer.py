@@ -46,6 +46,7 @@ class Guarded(Trainer):
         if hasattr(model, "peft_config") and model.can_generate():
             model.generation_config.save_pretrained(folder)
         if self.recipe:
+            self.recipe.model_config = {name: getattr(model.config, name) for name in self.task.IN_CONFIG}
             self.recipe.write(folder)
 
 
