@@ -46,7 +46,8 @@ def span_of(item: Any) -> Span:
     if text is None and None in (start, end):
         raise BadSpan(f"the span {shown(item)} lacks its start or its end. Add both.")
     label = next(iter(label), None) if isinstance(label, list) else label
-    return Span(_offset(start), _offset(end), None if text is None else str(text), "" if label is None else str(label))
+    label = "" if label is None else str(label).strip()
+    return Span(_offset(start), _offset(end), None if text is None else str(text), label)
 
 
 def spans_of(record: Mapping[str, Any], counts: Counts) -> list[Span] | None:
@@ -93,7 +94,7 @@ def refuse_disagreement(first: list[Span], second: list[Span]) -> None:
 
 def _labelled(items: list[Any]) -> list[Span]:
     spans = list(dict.fromkeys(map(span_of, items)))
-    for span in (span for span in spans if not span.label.strip()):
+    for span in (span for span in spans if not span.label):
         raise BadSpan(f"the span from {span.start} to {span.end} has no label. Add one.")
     return spans
 

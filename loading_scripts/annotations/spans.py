@@ -13,7 +13,9 @@ from loading_scripts.annotations.placing import BadSpan, Span, count_widened, pl
 from loading_scripts.core.arrays import IGNORE, runs
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
+from loading_scripts.fields.labels.doubts import refuse_near_twins
 from loading_scripts.fields.windows import INT32, Windows, window_features
+from loading_scripts.files.data_files import Place
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import MOST_LISTED_CLASSES
 from loading_scripts.files.readers import Records
@@ -32,6 +34,8 @@ class SpanField(Field):
     encoder: Encoder
     kinds: dict[str, set[str]] = field(default_factory=dict)
     """The labels of each split that has a column of spans."""
+    places: dict[Any, Place] = field(default_factory=dict)
+    """Where each label first stands."""
     columns: tuple[str, list[str]] = ("", [])
     """The last training file that was surveyed, and its columns."""
 
@@ -62,8 +66,10 @@ class SpanField(Field):
         if records.shard.split == "train":
             self.columns = records.shard.file.name, records.names
         if not records.columns.keys().isdisjoint(self.span_keys):
-            found = {span.label for spans in self._spans(records, Counts()) for span in spans or ()}
+            each = reversed(list(enumerate(self._spans(records, Counts()))))
+            found = {span.label: at for at, spans in each for span in spans or ()}
             self.kinds.setdefault(records.shard.split, set()).update(found)
+            self.places |= {label: records.place(at) for label, at in found.items() if label not in self.places}
 
     def settle(self) -> list[str]:
         if not self.span_keys:
@@ -76,6 +82,7 @@ class SpanField(Field):
                 f"The spans have {len(kinds):,} labels, and there must be 1 to {MOST_LISTED_CLASSES:,}. Check "
                 "spans_key=, or pass spans_key=None to load only the texts."
             )
+        refuse_near_twins({} if self.config.label_names else self.places)
         self.label_names = kinds if "O" in kinds else ["O", *(f"{mark}-{kind}" for kind in kinds for mark in "BI")]
         unseen = set().union(*self.kinds.values()) - self.kinds.get("train", set())
         is_known = "train" in self.kinds and not self.config.label_names

@@ -37,7 +37,7 @@ class ConversationField(Field):
         return self
 
     @cached_property
-    def _chats(self) -> ChatEncoder:
+    def chats(self) -> ChatEncoder:
         config = self.config
         prompted = getattr(config, "completion_key", "") is None
         return ChatEncoder(self.encoder, config.special_tokens, config.chat_template_kwargs, prompted=prompted)
@@ -58,7 +58,7 @@ class ConversationField(Field):
 @dataclass
 class ChatField(ConversationField):
     def __post_init__(self) -> None:
-        config, template = self.config, self._chats.template
+        config, template = self.config, self.chats.template
         keys = name_list("prompt_key", config.prompt_key)
         self.layout = ChatLayout(keys, config.completion_key, config.omit or (), config.keep_columns or ())
         self.has_parts = bool(config.completion_key and template and template.drops_earlier_reasoning)
@@ -72,9 +72,7 @@ class ChatField(ConversationField):
         return {name: Sequence(Value("int32")) for name in names} | ({"part": Value("int32")} if self.has_parts else {})
 
     def settle(self) -> list[str]:
-        if (template := self._chats.template) is None or (
-            stop := template.stops[0]
-        ) == self.encoder.tokenizer.eos_token:
+        if (template := self.chats.template) is None or (stop := template.stops[0]) == self.encoder.tokenizer.eos_token:
             return []
         return [f"A turn ends in {shown(stop)}, which is not the EOS token. Pass its id to generate as eos_token_id."]
 
@@ -89,7 +87,7 @@ class ChatField(ConversationField):
         owners = np.arange(len(records)).repeat(list(map(len, of_each)))
         if not len(owners):
             return Rows({}, owners)
-        ids, lengths, is_target = self._chats.encode([row for rows in of_each for row in rows])
+        ids, lengths, is_target = self.chats.encode([row for rows in of_each for row in rows])
         counts.add_tokens(self.encoder.tokenizer, ids)
         counts.add_tokens(self.encoder.tokenizer, ids[is_target], "answers")
         limit, fits = self.limit(records, owners, lengths, counts)
@@ -118,7 +116,7 @@ class ChatField(ConversationField):
 
     def _rows(self, chat: Conversation, counts: Counts) -> list[RenderedRow]:
         if self.config.completion_key is None:
-            return self._chats.rows(chat, counts)
+            return self.chats.rows(chat, counts)
         answers = [message for message in chat.messages if message.taught]
         if not answers and not {"tool_calls"}.intersection(self.layout.omit):
             raise BadChat("the conversation has no assistant turn to learn from. Add one, or remove the record.")
@@ -131,4 +129,4 @@ class ChatField(ConversationField):
             counts.losses["left out for having no answer"] += 1
             return []
         counts.losses.update(["empty answers that are not learned"] * len(empty))
-        return self._chats.rows(chat, counts)
+        return self.chats.rows(chat, counts)

@@ -56,7 +56,7 @@ class PairField(ConversationField):
         pairs, rendered = self._pairs(records, counts), list[RenderedRow]()
         try:
             for chats, is_plain in pairs:
-                rendered += [_one((self._plain if is_plain else self._chats).rows(chat, counts)) for chat in chats]
+                rendered += [_one((self._plain if is_plain else self.chats).rows(chat, counts)) for chat in chats]
         except BadChat as problem:
             raise FormatError(f"{records.place(len(rendered) // 2)}: {problem}") from None
         ids, firsts, lengths, answers = self._tokens(rendered, np.array([own for _, own in pairs]).repeat(2))
@@ -85,7 +85,7 @@ class PairField(ConversationField):
         every, (firsts, lengths, answers) = np.zeros(0, np.int32), np.zeros((3, len(rendered)), int)
         for plain in set(is_plain.tolist()):
             own = np.flatnonzero(is_plain == plain)
-            ids, sizes, is_target = (self._plain if plain else self._chats).encode([rendered[at] for at in own])
+            ids, sizes, is_target = (self._plain if plain else self.chats).encode([rendered[at] for at in own])
             targets = np.append(np.flatnonzero(is_target), len(ids))
             firsts[own], lengths[own] = len(every) + starts(sizes), sizes
             answers[own], every = targets[targets.searchsorted(starts(sizes))] - starts(sizes), np.append(every, ids)
@@ -120,6 +120,8 @@ class PairField(ConversationField):
             if not all(isinstance(side, str) for side in sides):
                 raise BadChat("the sides hold only answers, and there is no prompt. Name its column with prompt_key=.")
             shared = commonprefix(sides).removesuffix(" ")  # noqa: RUF071
+            if not shared.strip() and (blank := set(names).intersection((*PROMPTS, *OTHER_PROMPTS))):
+                raise BadChat(f'{shown(min(blank))} is missing or empty. Add it, or pass bad_records="skip".')
             counts.losses["with no prompt, as their sides begin differently"] += not shared.strip()
             record["prompt"], sides = shared, [side[len(shared) :] for side in sides]
         own_key = "messages" if is_whole else "\0"

@@ -13,8 +13,8 @@ from padloom.unpadding import unpad
 with needs_extra("trl"):
     from trl import DPOConfig, DPOTrainer, RewardConfig, RewardTrainer
 
-AS_STOCK = {"max_length": None, "bf16": False, "gradient_checkpointing": False}
-"""The load has set the length. For the rest, TRL's defaults differ from those of all other tasks."""
+CHECKPOINTING = ("activation_checkpointing", "gradient_checkpointing")
+"""Newer versions of `transformers` have the first name."""
 
 
 class TaskDPOTrainer(Guarded, DPOTrainer):
@@ -45,6 +45,13 @@ def reward_trainer(model: Any, settings: Mapping[str, Any], **parts: Any) -> Any
 
 
 def _settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The load has set the length. For the rest, TRL's defaults differ from those of all other tasks."""
     if given.get("max_length") is not None:
         raise ValueError("max_length is an option of the load, which counts what it cuts. Pass it there.")
-    return {**AS_STOCK, **given}
+    name = next(name for name in CHECKPOINTING if hasattr(DPOConfig, name))
+    return {
+        "max_length": None,
+        "bf16": False,
+        **({name: False} if given.keys().isdisjoint(CHECKPOINTING) else {}),
+        **given,
+    }

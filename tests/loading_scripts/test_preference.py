@@ -90,6 +90,7 @@ def test_equal_sides_are_dropped_also_after_a_cut():
         (PLAIN | {"chosen": " "}, "'chosen' is missing"),
         (WHOLE | {"rejected": [QUESTION]}, "'rejected' has no assistant's turn"),
         (AS_MESSAGES, "prompt_key="),
+        ({"prompt": "", "chosen": "yes", "rejected": "no"}, "'prompt' is missing"),
         (PLAIN | {"chosen": 3}, "3"),
     ],
 )

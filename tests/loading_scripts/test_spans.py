@@ -137,6 +137,11 @@ def test_bad_spans(records, words):
     assert message.startswith("a.jsonl:2: ") and words in message
 
 
+def test_labels_that_differ_by_a_slip():
+    assert decoded(load(one(LAMP, [11, 16, " thing "])))[1] == [LAMP, (11, 16, "thing")]
+    assert "(a.jsonl:2) differ only in case" in refusal(load, one(LAMP, [11, 16, "Thing"]))
+
+
 def test_bad_records_can_be_skipped():
     records = [{"text": TEXT, "spans": own} for own in ([LAMP], [[0, 99, "thing"]], [LAMP, [0, 7, "thing"]], [[1]], [])]
     assert decoded(load(records, bad_records="skip")) == [[LAMP], []]

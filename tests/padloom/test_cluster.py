@@ -52,13 +52,13 @@ def assert_same_load(built, output="out"):
 @pytest.mark.parametrize("name", FORMATS)
 def test_the_command_gives_the_rows_of_a_local_build(cluster, name):
     flags = {"hbert": ["--max-seq-len", "32"], "sentiment": ["--split-ratios", "0.8"]}.get(name, [])
-    flags += ["--chat-template", str(SAMPLES / "template.jinja")] if name == "chat" else []
+    flags += ["--chat-template", str(SAMPLES / "template.jinja")] if name in ("chat", "preference") else []
     flags += [] if name in ("sentiment", "vectors") else ["--tokenizer", str(TINY)]
     flags += ["--output", "out", "--scheduler", cluster.address, "--shard-megabytes", "0.001"]
     result = CliRunner().invoke(app, ["build", name, "--data-dir", str(SAMPLES / name), *flags], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     assert_same_load(built := sample(name))
-    assert len(shards()) > len(built)
+    assert len(shards()) > len(built) or name == "qa"  # Its samples are single JSON objects.
     if name != "vectors":
         assert padloom.tokenizer_of(padloom.load_dataset("out")).get_vocab() == padloom.tokenizer_of(built).get_vocab()
 

@@ -38,7 +38,7 @@ CASES = {
     "chat": (lambda n: {"messages": talk(n)}, TINY | {"chat_template": SAMPLES / "template.jinja"}),
     "tags": (lambda n: {"tokens": text(n).split(), "tags": ["B-X", "O", "O", "B-Y"][: 2 + n % 3], "id": n}, TINY),
     "spans": (lambda n: {"text": text(n), "id": n, "spans": [{"start": 0, "end": 3, "label": "X"}][: n % 2]}, TINY),
-    "qa": (lambda n: {"context": f"{text(n)} tent", "question": text(n + 1), "id": n, "answer": "tent"}, TINY),
+    "qa": (lambda n: {"context": f"{text(n)} noisy", "question": text(n + 1), "id": n, "answer": "noisy"}, TINY),
     "preference": (lambda n: {"prompt": text(n), "chosen": " it", "rejected": f" {text(n + 1)}"}, TINY),
     "seq2seq": (lambda n: {"text": text(n), "target": text(n + 5)}, TINY),
     "hbert": (random_row, {}),

@@ -36,10 +36,12 @@ def test_each_format_gets_its_collator(name, streaming):
         "corpus": "Masked",
         "chat": "Causal",
         "tags": "Tag",
+        "spans": "Tag",
+        "qa": "QA",
     }
     collator = collator.get(name, name.title())
     assert type(loaders["train"].collate_fn).__name__ == f"{collator}Collator"
-    assert {len(value) for value in next(iter(loaders["train"])).values()} == {4}
+    assert {len(value) for value in next(iter(loaders["train"])).values()} == {8 if name == "preference" else 4}
 
 
 @pytest.mark.slow

@@ -67,7 +67,8 @@ def test_sound_set_ups_pass_and_nothing_changes(name):
     rows = sample(name)["train"]
     model = None if name in ("vectors", "sentiment") else small_model(task_for(rows), rows, padloom.tokenizer_of(rows))
     ready = padloom.make_trainer({"train": rows, "validation": rows}, model, output_dir="out")
-    made = trainer(model := ready.model, ready.data_collator, ready.train_dataset)
+    model = ready.model
+    made = ready if name == "preference" else trainer(model, ready.data_collator, ready.train_dataset)
 
     def state():
         modules = [(module.training, getattr(module, "state", None)) for module in model.modules()]

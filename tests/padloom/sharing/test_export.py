@@ -67,7 +67,7 @@ def test_padloom_gets_all_of_it_back_and_the_cards_lines_run(name, tmp_path):
     assert f"| `train` | {len(built['train'])} |" in card.text
     namespace = {}
     exec(re.search(r"```python\n(.*?)```", card.text, re.DOTALL)[1], namespace)
-    assert {len(value) for value in namespace["batch"].values()} == {1}
+    assert {len(value) for value in namespace["batch"].values()} == {2 if name == "preference" else 1}
 
 
 def test_streams_packed_rows_shards_and_urls(monkeypatch, tmp_path):
