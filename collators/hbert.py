@@ -7,9 +7,10 @@ import numpy as np
 
 from collators.columns import Columns
 from collators.masking import MaskingCollator
-from collators.ragged import MASK, Layout, longest
+from collators.ragged import MASK, Layout, Ragged, longest
 from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.config import whole_number
+from loading_scripts.pages.layout import SIGNALS
 
 TAG = 1
 """The place of the tag in a node."""
@@ -36,7 +37,7 @@ class HBertCollator(MaskingCollator):
     """Pads layered pages on the right, and masks the rows that carry no labels.
 
     B = rows, T = most leaves, N = most nodes, L = most layers, W = widest layer,
-    S = padded leaf length (256), K = node length (10). All are int64.
+    S = padded leaf length (256), K = node length (10), M = most names. All but the signals are int64.
 
     | key               | shape     | padding | holds                                        |
     |-------------------|-----------|---------|----------------------------------------------|
@@ -54,6 +55,10 @@ class HBertCollator(MaskingCollator):
     | position          | (B, L, W) | 0       | puts a layer's nodes and leaves in order     |
     | labels            | (B,)      |         | the page's `label`, if the rows have one     |
     | leaf_labels       | (B, T)    | -100    | a class for each leaf, if the rows have them |
+    | leaf_layout       | (B, T, 16)| 0       | with `layout=True`, the signals as float32   |
+    | leaf_names        | (B, T, M) | 0       | and the ids of the names                     |
+
+    `node_layout` and `node_names` are the same for nodes.
 
     Args:
         mlm: Whether rows without labels get fresh whole-word masks. Stored masks always stay.
@@ -126,6 +131,8 @@ class HBertCollator(MaskingCollator):
             del node_columns["node_labels"], token_columns["token_labels"]
         if "leaf_labels" in columns.names:
             batch |= leaves.pad({"leaf_labels": (like_tokens("leaf_labels", 1), IGNORE)})
+        for kind, layout, like in (("leaf", leaves, tokens), ("node", nodes, tags)):
+            batch |= _layout(columns, kind, layout, like) if "leaf_layout" in columns.names else {}
         batch |= self.row_labels(columns)
         batch |= nodes.pad(node_columns, item=node_shape[1:])
         return in_leaves.pad(token_columns) | batch
@@ -152,3 +159,12 @@ class HBertCollator(MaskingCollator):
         tree = Targets(tree.ids.astype(np.int64), tree.labels.astype(np.int64))
         tree.ids[:, TAG], tree.labels[:, TAG] = ids[count:], labels[count:]
         return Targets(ids[:count], labels[:count]), tree
+
+
+def _layout(columns: Columns, kind: str, items: Layout, like: Ragged) -> dict[str, np.ndarray]:
+    columns.require(f"{kind}_layout", f"{kind}_names")
+    signals, names = columns.ragged(f"{kind}_layout", 2), columns.integers(f"{kind}_names", 2)
+    for name, column in ((f"{kind}_layout", signals), (f"{kind}_names", names)):
+        columns.check_lengths(name, Ragged(column.values, column.lengths[:1]), f"the {kind} ids", like)
+    batch = items.pad({f"{kind}_layout": (signals.values.reshape(-1, len(SIGNALS)), 0)}, np.float32, (len(SIGNALS),))
+    return batch | items.nested(names.lengths[1]).pad({f"{kind}_names": (names.values, 0)})

@@ -12,6 +12,7 @@ from loading_scripts.files.readers import Reader
 from loading_scripts.files.source import Source
 from loading_scripts.pages.field import FlatRowField, PageField
 from loading_scripts.pages.flat_rows import FlatRowReader
+from loading_scripts.pages.leaf_labels import checked_selectors
 from loading_scripts.pages.page_rows import RowMaker
 from loading_scripts.pages.sources import PAGE_SUFFIXES, page_reader
 from loading_scripts.pages.tags import PageIds, add_html_tags
@@ -43,6 +44,15 @@ class HBertDataConfig(LabelConfig, RecordConfig):
     bad_pages: str = option("error", 'For pages: `"skip"` leaves out and reports those that would else be errors.')
     label_key: list[str] | str | None = None
     keep_text: bool = option(False, "For pages: also store each leaf's text, in `leaf_text`.")
+    layout: bool = option(False, "For pages: also store the title, and signals and names for each leaf and node.")
+    content_key: str | None = option(None, "For pages: the column of the text to keep, which gives `leaf_labels`.")
+    selectors: list[str] | dict[str, str] | None = option(
+        None,
+        "For pages: a CSS selector for each field, which gives `leaf_labels`. A dict, or texts like `price=.price`.",
+    )
+    split_inline: bool | None = option(
+        None, "For pages: give each inline element, such as a `span`, leaves of its own. By default, with `selectors`."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -63,6 +73,10 @@ class HBertDataConfig(LabelConfig, RecordConfig):
             raise ValueError('Pages need a tokenizer, such as tokenizer="google-bert/bert-base-multilingual-cased".')
         else:
             whole_number("max_seq_len", self.max_seq_len, minimum=2)
+            self.selectors = checked_selectors(self.selectors)
+            self.split_inline = bool(self.selectors) if self.split_inline is None else self.split_inline
+            if self.selectors and self.content_key:
+                raise ValueError("A leaf has one label, so give either content_key or selectors.")
 
     def options(self) -> dict[str, object]:
         options = super().options()
@@ -102,6 +116,5 @@ class HBert(RecordBuilder):
         if config.pad_token_id not in (HBertDataConfig.pad_token_id, ids.pad):
             raise ValueError(f"Pages are padded with the tokenizer's id, {ids.pad}. Leave out pad_token_id.")
         config.pad_token_id = ids.pad
-        limits = config.max_layers, config.max_leaves, config.max_seq_len, config.max_node_len
-        maker = RowMaker(self.needed_encoder(), ids, *limits, config.keep_text)
+        maker = RowMaker(self.needed_encoder(), ids, config)
         return [PageField(config, maker), *config.label_fields(), SourceField(self.source)]

@@ -1,15 +1,15 @@
 """The fields of `hbert`: a raw page, or a row of Webformer's."""
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Sequence as Many
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import xxhash
-from datasets import Sequence, Value
+from datasets import ClassLabel, Sequence, Value
 
 from loading_scripts.core.arrays import IGNORE
 from loading_scripts.core.counts import Counts
@@ -20,6 +20,8 @@ from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.records import missing_column
 from loading_scripts.pages.decoding import BadPage, decode_page
 from loading_scripts.pages.flat_rows import KEYS, BadRow, integers, unpad
+from loading_scripts.pages.layout import SIGNALS
+from loading_scripts.pages.leaf_labels import CONTENT, OTHER
 from loading_scripts.pages.outline import Outline, outline_of
 from loading_scripts.pages.page_rows import RowMaker
 from loading_scripts.pages.rows import Row, to_columns
@@ -81,14 +83,43 @@ class FlatRowField(Field):
 class PageField(Field):
     config: Any
     maker: RowMaker
+    matched: set[int] = field(default_factory=set)
+    """The selectors, counted from 1, that the survey has found text for."""
 
     def keys(self, split: str) -> list[str]:
-        return ["html"]
+        return ["html", *filter(None, [self.config.content_key])]
 
     @property
     def features(self) -> Mapping[str, Any]:
-        text = {"leaf_text": Sequence(Value("string"))} if self.config.keep_text else {}
-        return row_features(self.config.max_node_len) | text | {"part": Value("int32")}
+        config, features = self.config, row_features(self.config.max_node_len)
+        if config.layout:
+            signals, names = Sequence(Value("float32"), length=len(SIGNALS)), Sequence(Value("int16"))
+            features |= {f"{kind}_layout": Sequence(signals) for kind in ("leaf", "node")}
+            features |= {f"{kind}_names": Sequence(names) for kind in ("leaf", "node")} | {"title": Value("string")}
+        if config.keep_text:
+            features |= dict.fromkeys(("leaf_text", "leaf_gap")[: 1 + config.layout], Sequence(Value("string")))
+        if config.selectors or config.content_key:
+            features["leaf_labels"] = Sequence(ClassLabel(names=[OTHER, *(config.selectors or [CONTENT])]))
+        return features | {"part": Value("int32")}
+
+    @property
+    def _unmatched(self) -> list[str]:
+        return [name for number, name in enumerate(self.config.selectors or (), 1) if number not in self.matched]
+
+    def wants_survey(self, split: str, *, streaming: bool) -> bool:
+        return bool(self._unmatched)
+
+    def survey(self, records: Records) -> None:
+        for _, outline in self._outlines(records, Counts()):
+            self.matched.update(np.unique(outline.selected if outline.selected is not None else 0).tolist())
+            if not self._unmatched:
+                break
+
+    def settle(self) -> list[str]:
+        for name in self._unmatched:
+            selector = shown(self.config.selectors[name])
+            raise FormatError(f"{selector}, the selector for {shown(name)}, matches visible text on no page. Fix it.")
+        return []
 
     def identities(self, records: Records) -> list[str]:
         """A page's id or URL, as a second visit may find it changed. Without one, its contents."""
@@ -99,19 +130,28 @@ class PageField(Field):
         ]
 
     def encode(self, records: Records, counts: Counts) -> Rows:
-        if "html" not in records.columns and records.numbers[0] == 1 and not records.shard.start:
-            raise missing_column(records.place(0), "html", None, records.names)
         with _collector_paused():
             pages = dict(self._outlines(records, counts))
-            columns, sizes = self.maker.columns(list(pages.values()), counts)
+            columns, sizes = self.maker.columns(list(pages.values()), self._contents(records, pages), counts)
         return Rows(columns, np.array(list(pages), np.int64).repeat(sizes))
 
+    def _contents(self, records: Records, indices: Iterable[int]) -> list[str | None]:
+        """A validation or test file may lack them."""
+        key = self.config.content_key
+        if not key or (key not in records.columns and records.shard.split != "train"):
+            return [None for _ in indices]
+        contents = records.texts(key, "content_key").to_pylist()
+        return [contents[at] for at in indices]
+
     def _outlines(self, records: Records, counts: Counts) -> Iterator[tuple[int, Outline]]:
+        if "html" not in records.columns and records.numbers[0] == 1 and not records.shard.start:
+            raise missing_column(records.place(0), "html", None, records.names)
+        options = {name: getattr(self.config, name) for name in ("layout", "split_inline", "selectors")}
         for index, (html, content_type) in enumerate(
             zip(records.values("html"), records.values(CONTENT_TYPE), strict=True)
         ):
             try:
-                yield index, outline_of(_text(html, self.config.encoding, content_type, counts))
+                yield index, outline_of(_text(html, self.config.encoding, content_type, counts), **options)
             except (BadPage, FormatError) as problem:
                 message = f"{_place(records, index)}: {problem}" if isinstance(problem, BadPage) else str(problem)
                 if "skip" not in (self.config.bad_pages, self.config.bad_records):

@@ -4,6 +4,7 @@ from bisect import bisect_right
 
 import numpy as np
 
+from loading_scripts.pages.gaps import as_shown
 from loading_scripts.pages.outline import TEXT, Outline
 from loading_scripts.tokens.encoder import Encoder
 
@@ -16,10 +17,15 @@ class LeafText:
         self.text, self.parts, self.encoder = page.text, page.text.split("\0")[1:], encoder
         self.firsts, self.ends = firsts[is_text].tolist(), (firsts + lengths)[is_text].tolist()
         self.starts = np.cumsum([page.text.find("\0") + 1, *(len(part) + 1 for part in self.parts)]).tolist()
+        self.details = page.details
         self._offsets: dict[int, list[int]] = {}
 
-    def between(self, start: int, end: int) -> str:
-        return self.text[self._character(start) : self._character(end)].replace("\0", "").strip()
+    def between(self, spans: np.ndarray) -> tuple[list[str], list[str]]:
+        """For starts and ends in the stream: with a layout, the white space before each, and then their texts."""
+        cuts = [(self._character(start), self._character(end)) for start, end in spans.tolist()]
+        if self.details:
+            return as_shown(self.details.marked, self.text, np.array(cuts))
+        return [], [self.text[start:end].replace("\0", "").strip() for start, end in cuts]
 
     def _character(self, token: int) -> int:
         """Where a token begins. Only a text that is cut needs to be tokenized again for that."""

@@ -1,9 +1,13 @@
 """Parses a page into its visible text and the elements around it."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
+from loading_scripts.pages.details import Details, Element, details_of, is_in_picture, selected
+from loading_scripts.pages.gaps import GAPS, KEEP, PARAGRAPH
 from loading_scripts.pages.nesting import refuse_deep_nesting
 from loading_scripts.pages.tags import GENERIC, OPENING, TOKENS
 
@@ -11,12 +15,6 @@ TEXT, NOTHING = len(TOKENS), len(TOKENS) + 1
 """The symbols that are not places in `TOKENS`."""
 
 HIDDEN = {"script", "style", "template", "iframe", "-comment", None}
-INLINE = {
-    *("a", "abbr", "acronym", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font", "i"),
-    *("ins", "kbd", "label", "mark", "nobr", "q", "ruby", "s", "samp", "small", "span", "strike", "strong"),
-    *("sub", "sup", "time", "tt", "u", "var", "wbr"),
-}
-"""These lie within a line of text, and don't end a word."""
 BARE = {OPENING[tag] for tag in (GENERIC, "div", "span", "tbody")}
 """These say nothing about their contents."""
 
@@ -30,54 +28,63 @@ class Outline(NamedTuple):
     """For each `TEXT` a NUL, which no parsed text holds, a space unless it goes on with a word, and its text."""
     blocks: list[tuple[int, int]]
     """Where in `symbols` each element that is not inline starts and ends, inner ones first."""
+    details: Details | None
+    selected: np.ndarray | None
+    """With selectors, the class of each `TEXT`."""
 
 
-def outline_of(html: str) -> Outline:
+def outline_of(html: str, *, layout: bool, split_inline: bool, selectors: Mapping[str, str] | None) -> Outline:
     """A crawl runs no scripts, so the page is read as a browser without scripts shows it."""
     refuse_deep_nesting(data := html.removeprefix("\ufeff").encode(errors="ignore"))
     parser = LexborHTMLParser(data, options=LexborDocumentOptions.WO_EVENTS, scripting=False)
     symbols: list[int] = []
     blocks: list[tuple[int, int]] = []
     pieces: list[str] = []
-    parents: list[tuple[Any, int, bool]] = []
+    parents: list[tuple[Any, int, int, str, bool]] = []
+    elements: list[Element] = []
     node: Any = parser.body
-    generic = OPENING[GENERIC]
+    generic, texts, in_pre, notes_elements = OPENING[GENERIC], 0, False, layout or selectors
     while node is not None or parents:
         if node is None:
-            node, start, inline = parents.pop()
-            if not inline:
-                pieces.append(" ")
-            if start == len(symbols) - 1:
+            node, start, first, gap, in_pre = parents.pop()
+            pieces.append(gap)
+            if first == texts:
                 symbols.pop()
-            elif inline and not (blocks and blocks[-1][0] > start):
-                symbols.append(symbols[start] + 1)
-            else:
+            elif gap or split_inline or (blocks and blocks[-1][0] > start):
                 _close_block(start, symbols, blocks)
+            else:
+                symbols.append(symbols[start] + 1)
+            if notes_elements and first < texts:
+                elements.append((first, texts, len(parents), node))
         elif (tag := node.tag) == "-text":
             if (text := node.text_content).isspace():
-                text = " "
+                text = text if in_pre else " "
             elif symbols[-1] != TEXT and text:
                 symbols.append(TEXT)
                 pieces.append("\0")
-            pieces.append(text)
-        elif tag not in HIDDEN and (tag != "title" or _is_in_picture(node)):
-            if not (inline := tag in INLINE):
-                pieces.append(" ")
+                texts += 1
+            pieces.append(text.translate(KEEP) if in_pre else text)
+        elif tag not in HIDDEN and (tag != "title" or is_in_picture(node)):
+            gap = GAPS.get(tag, PARAGRAPH)
+            pieces.append(" " if split_inline and not (gap or in_pre) and _follows_its_like(node) else gap)
             if (child := node.first_child) is not None:
-                parents.append((node, len(symbols), inline))
+                parents.append((node, len(symbols), texts, gap, in_pre))
                 symbols.append(OPENING.get(tag, generic))
-                node = child
+                node, in_pre = child, in_pre or tag == "pre"
                 continue
         node = node.next if parents else None
-    folded = " ".join(["", *"".join(pieces).split()]).replace(" \0 ", "\0 ").replace(" \0", "\0 ")
-    return Outline(symbols, folded, blocks)
+    marked = "".join(pieces)
+    folded = " ".join(["", *marked.split()]).replace(" \0 ", "\0 ").replace(" \0", "\0 ")
+    details = details_of(parser, html, elements, marked) if layout else None
+    return Outline(symbols, folded, blocks, details, selected(parser, elements, selectors) if selectors else None)
 
 
-def _is_in_picture(node: Any) -> bool:
-    """An image in a `noscript` of the head ends the head, and so puts the page's own title into the body."""
-    while (node := node.parent) is not None and node.tag != "svg":
-        pass
-    return node is not None
+def _follows_its_like(node: Any) -> bool:
+    """Neighbours with a class in common are items of a list, such as two prices, and not parts of one word."""
+    if (other := node.prev) is None or other.tag != node.tag:
+        return False
+    ours, theirs = ((own.attributes.get("class") or "").split() for own in (node, other))
+    return not set(ours).isdisjoint(theirs)
 
 
 def _close_block(start: int, symbols: list[int], blocks: list[tuple[int, int]]) -> None:

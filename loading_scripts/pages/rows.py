@@ -26,7 +26,6 @@ class Row(NamedTuple):
     seq_num: Sequence[int] | np.ndarray
     node_num: Sequence[int] | np.ndarray
     position: ArrayLike
-    leaf_text: Sequence[str] = ()
 
 
 def to_columns(rows: Sequence[Row], max_node_len: int, layers_each: int | None = None) -> dict[str, pa.Array]:

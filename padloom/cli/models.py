@@ -40,7 +40,8 @@ def train(
     with plain_errors():
         from padloom.training.run import refuse_output, run
 
-        arguments, output = source.arguments, output.expanduser()
+        arguments = source.format.for_training(source.arguments) if source.format else source.arguments
+        output = output.expanduser()
         refuse_output(output, overwrite=overwrite)
         options = {"task": task, "lora": lora, "class_weights": class_weights} | training | parse_pairs(argument)
         options |= {"seed": arguments["seed"]} if "seed" in arguments else {}

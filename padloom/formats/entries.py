@@ -29,6 +29,15 @@ class PageFormat(Format):
             else None
         )
 
+    def for_training(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """With labels, a row is to be a whole page with its layout."""
+        has_leaf_labels = bool(arguments.get("content_key") or arguments.get("selectors"))
+        if not (has_leaf_labels or arguments.get("label_key")):
+            return dict(arguments)
+        whole = {"layout": True, "max_layers": 32, "max_leaves": 1024, "max_seq_len": 128}
+        defaults = (whole if arguments.get("layout", True) else {}) | {"keep_text": has_leaf_labels}
+        return defaults | dict(arguments) | {"name": arguments.get("name") or "html"}
+
     def collator_options(self, options: Mapping[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
         sizes = {"max_length": self.item_width(options), "max_node_len": options.get("max_node_len", 10)}
         return sizes | ({"seed": 0} if repeatable else {})

@@ -73,6 +73,10 @@ class Format:
         """The config that the command line takes for these files or folders, unless one is named."""
         return None
 
+    def for_training(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of the load of `padloom train`, from those that were given."""
+        return dict(arguments)
+
     def collator_options(self, options: Mapping[str, Any], *, repeatable: bool = False) -> dict[str, Any]:
         """For rows that were loaded with `options`. A `repeatable` collator gives the same batches on every pass."""
         return {}

@@ -11,7 +11,7 @@ from transformers.utils import ModelOutput
 from loading_scripts.core.arrays import IGNORE
 from padloom.models.config import HBertConfig
 from padloom.models.layered import HBertModel, HBertPreTrainedModel, padded, pooled, unmasked
-from padloom.models.losses import mean_cross_entropy, row_loss
+from padloom.models.losses import extraction_loss, mean_cross_entropy, row_loss
 
 
 @dataclass
@@ -25,6 +25,8 @@ class HBertForPreTraining(HBertPreTrainedModel):
 
     def __init__(self, config: HBertConfig) -> None:
         super().__init__(config)
+        if config.light:
+            raise ValueError("A light model has no layers to pre-train. Start from a BERT-like model.")
         self.hbert = HBertModel(config)
         width = self.get_input_embeddings().weight.shape[1]
         self.transform = nn.Sequential(nn.Linear(config.text_config.hidden_size, width), nn.GELU(), nn.LayerNorm(width))
@@ -44,6 +46,10 @@ class HBertForPreTraining(HBertPreTrainedModel):
         position: Tensor,
         token_labels: Tensor,
         node_labels: Tensor,
+        leaf_layout: Tensor | None = None,
+        node_layout: Tensor | None = None,
+        leaf_names: Tensor | None = None,
+        node_names: Tensor | None = None,
         **others: Any,
     ) -> HeadOutput:
         states = self.hbert.states(locals())
@@ -59,9 +65,7 @@ class _Classifier(HBertPreTrainedModel):
     def __init__(self, config: HBertConfig) -> None:
         super().__init__(config)
         self.hbert, self.num_labels = HBertModel(config), len(config.id2label or ())
-        self.classifier = nn.Sequential(
-            nn.Dropout(config.node_dropout), nn.Linear(config.text_config.hidden_size, self.num_labels)
-        )
+        self.classifier = nn.Sequential(nn.Dropout(config.node_dropout), nn.Linear(config.state_size, self.num_labels))
         self.post_init()
 
 
@@ -81,6 +85,10 @@ class HBertForPageClassification(_Classifier):
         node_num: Tensor,
         position: Tensor,
         labels: Tensor | None = None,
+        leaf_layout: Tensor | None = None,
+        node_layout: Tensor | None = None,
+        leaf_names: Tensor | None = None,
+        node_names: Tensor | None = None,
         **others: Any,
     ) -> HeadOutput:
         logits = self.classifier(pooled(self.hbert.states(unmasked(locals() | others))))
@@ -88,7 +96,10 @@ class HBertForPageClassification(_Classifier):
 
 
 class HBertForLeafClassification(_Classifier):
-    """Gives `logits` (B, T, classes). `leaf_labels` hold a class for each leaf, or -100."""
+    """Gives `logits` (B, T, classes). `leaf_labels` hold a class for each leaf, or -100.
+
+    With a layout, each row counts the same in the loss, which also rewards the F1 of all classes but the first.
+    """
 
     def forward(
         self,
@@ -103,10 +114,21 @@ class HBertForLeafClassification(_Classifier):
         node_num: Tensor,
         position: Tensor,
         leaf_labels: Tensor | None = None,
+        leaf_layout: Tensor | None = None,
+        node_layout: Tensor | None = None,
+        leaf_names: Tensor | None = None,
+        node_names: Tensor | None = None,
         **others: Any,
     ) -> HeadOutput:
         states = self.hbert.states(unmasked(locals() | others))
         logits, is_leaf = self.classifier(states.leaves), states.trees.is_leaf
-        return HeadOutput(
-            None if leaf_labels is None else mean_cross_entropy(logits, leaf_labels[is_leaf]), padded(logits, is_leaf)
-        )
+        loss = None
+        if leaf_labels is not None and self.loss_is_by_row:
+            loss = extraction_loss(padded(logits, is_leaf), leaf_labels, attention_mask.sum(2) - 1)
+        elif leaf_labels is not None:
+            loss = mean_cross_entropy(logits, leaf_labels[is_leaf])
+        return HeadOutput(loss, padded(logits, is_leaf))
+
+    @property
+    def loss_is_by_row(self) -> bool:
+        return self.config.layout

@@ -13,10 +13,12 @@ from transformers import MODEL_MAPPING, AutoModel, PreTrainedModel
 from transformers.utils import ModelOutput
 
 from loading_scripts.core.arrays import IGNORE
+from loading_scripts.pages.layout import LAYOUT_COLUMNS
 from loading_scripts.pages.rows import FIRST_SLOT
 from loading_scripts.pages.tags import PageIds, add_html_tags
 from loading_scripts.tokens.tokenizers import TokenizerSpec, load_tokenizer
 from padloom.models.config import HBertConfig
+from padloom.models.layout import Dense, LayoutPass, Sums
 from padloom.models.trees import Trees
 from padloom.unpadding.subclass import real_states
 
@@ -49,6 +51,20 @@ class States(NamedTuple):
     leaves: Tensor
 
 
+class EmbeddingsAlone(nn.Module):
+    """The leaf encoder of a light model."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.table = nn.Embedding(config.vocab_size, getattr(config, "embedding_size", config.hidden_size))
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.table
+
+    def set_input_embeddings(self, table: nn.Embedding) -> None:
+        self.table = table
+
+
 class HBertPreTrainedModel(PreTrainedModel):
     config_class = HBertConfig
     base_model_prefix = "hbert"
@@ -73,10 +89,20 @@ class HBertPreTrainedModel(PreTrainedModel):
         source: Any = encoder.base_model if isinstance(encoder, PreTrainedModel) else AutoModel.from_pretrained(encoder)
         model = cls(HBertConfig(copy.deepcopy(source.config), **config))
         own = model.leaf_encoder
-        own.load_state_dict({name: source.state_dict()[name] for name in own.state_dict()})
+        weights = (
+            source.get_input_embeddings().state_dict(prefix="table.") if model.config.light else source.state_dict()
+        )
+        own.load_state_dict({name: weights[name] for name in own.state_dict()})
         if len(loaded) > own.get_input_embeddings().num_embeddings:
             model.resize_token_embeddings(len(loaded), mean_resizing=False)
         return model
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, Dense):
+            nn.init.normal_(module.weight, std=module.in_features**-0.5)
+            nn.init.zeros_(module.bias)
+        else:
+            super()._init_weights(module)
 
     @property
     def leaf_encoder(self) -> Any:
@@ -100,9 +126,20 @@ class HBertModel(HBertPreTrainedModel):
     def __init__(self, config: HBertConfig) -> None:
         super().__init__(config)
         text = config.text_config
+        if config.light:
+            self.encoder: Any = EmbeddingsAlone(text)
+        else:
+            self._add_layers(config, text)
+        if config.layout:
+            width = self.encoder.table.embedding_dim if config.light else text.hidden_size
+            self.layout = LayoutPass(width, config.layout_size, config.node_dropout)
+            self.from_layout = nn.Identity() if config.light else nn.Linear(config.layout_size, width)
+        self.post_init()
+
+    def _add_layers(self, config: HBertConfig, text: Any) -> None:
         kind: Any = MODEL_MAPPING[type(text)]
         options = {"add_pooling_layer": False} if "add_pooling_layer" in inspect.signature(kind).parameters else {}
-        self.encoder: Any = AutoModel.from_config(text, **options, dtype=None)
+        self.encoder = AutoModel.from_config(text, **options, dtype=None)
         width = text.hidden_size
         self.tags = nn.Sequential(nn.Linear(self.get_input_embeddings().weight.shape[1], width), nn.LayerNorm(width))
         self.lengths, self.places = nn.Embedding(LENGTH_CLASSES, width), nn.Embedding(config.max_node_len, width)
@@ -122,7 +159,6 @@ class HBertModel(HBertPreTrainedModel):
             for _ in range(2)
         )
         self.leaf_norm, self.norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.post_init()
 
     def forward(
         self,
@@ -136,6 +172,10 @@ class HBertModel(HBertPreTrainedModel):
         seq_num: Tensor,
         node_num: Tensor,
         position: Tensor,
+        leaf_layout: Tensor | None = None,
+        node_layout: Tensor | None = None,
+        leaf_names: Tensor | None = None,
+        node_names: Tensor | None = None,
         **others: Any,
     ) -> HBertOutput:
         states = self.states(unmasked(locals() | others))
@@ -144,6 +184,23 @@ class HBertModel(HBertPreTrainedModel):
 
     def states(self, batch: Mapping[str, Tensor]) -> States:
         trees = Trees.of(*(batch[key] for key in TREE_KEYS))
+        if not self.config.layout:
+            return self._through_layers(batch, trees)
+        if any(batch.get(name) is None for name in LAYOUT_COLUMNS):
+            raise ValueError("This model reads a page's layout. Load the pages with layout=True.")
+        if self.config.light:
+            is_text = ((batch["attention_mask"] > 0) & (batch["inputs_type_idx"] == 0))[trees.is_leaf][:, 1:]
+            ids, owners = batch["token_input_ids"][trees.is_leaf][:, 1:][is_text], is_text.nonzero()[:, 0]
+            texts = Sums.of(owners, ids, torch.ones_like(ids).float(), len(is_text))(self.encoder.table.weight.detach())
+            nodes, leaves = self.layout(texts, trees, batch)
+            return States(trees, leaves[:0], owners[:0], nodes[:, None], nodes, leaves)
+        states = self._through_layers(batch, trees)
+        nodes, leaves = map(self.from_layout, self.layout(states.leaves, trees, batch))
+        return states._replace(
+            places=states.places + nodes[:, None], nodes=states.nodes + nodes, leaves=states.leaves + leaves
+        )
+
+    def _through_layers(self, batch: Mapping[str, Tensor], trees: Trees) -> States:
         if (width := trees.slots.shape[1]) > self.config.max_node_len:
             raise ValueError(f"The nodes have {width} places. Make the model with max_node_len={width}.")
 

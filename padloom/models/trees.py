@@ -48,3 +48,15 @@ class Trees:
         is_root = torch.cat([depths, token_layer_index[is_leaf]]) == 1
         pages = torch.cat([is_node.nonzero()[:, 0], is_leaf.nonzero()[:, 0]])
         return cls(is_node, is_leaf, slots, children, [nodes for nodes in layers if len(nodes)], is_root, pages)
+
+    def ancestors(self) -> tuple[Tensor, Tensor, Tensor]:
+        """For each pair of a leaf and a node above it: the leaf among the leaves, the node, and the nodes between."""
+        parents = torch.full_like(self.pages, -1).index_put((self.children[self.slots],), self.slots.nonzero()[:, 0])
+        nodes = parents[len(self.slots) :]
+        leaves, found = torch.arange(len(nodes), device=nodes.device), []
+        for distance in range(len(self.layers) + 1):
+            leaves, nodes = leaves[nodes >= 0], nodes[nodes >= 0]
+            found.append((leaves, nodes, torch.full_like(nodes, distance, dtype=torch.float32)))
+            nodes = parents[nodes]
+        leaves, nodes, distances = (torch.cat(own) for own in zip(*found, strict=True))
+        return leaves, nodes, distances

@@ -50,10 +50,14 @@ def _labelled_rows(saved: SavedModel, data_files: Any, records: Any, options: di
         return load_dataset(saved.format.name, **arguments)
 
     def has_its_names(rows: Any) -> bool:
-        return [name.casefold() for name in label_names_of(rows)] == [name.casefold() for name in names]
+        own = saved.task.head(rows)["id2label"].values() if has_column else label_names_of(rows)
+        return [name.casefold() for name in own] == [name.casefold() for name in names]
 
     given, names = saved.recipe.options | options, saved.names if saved.knows("label_names") else []
-    is_named = bool(names) and not (isinstance(given.get("label_key"), list) or given.get("non_binary_cols"))
+    has_column = bool(getattr(saved.task, "column", None))
+    is_named = bool(names) and not (
+        has_column or isinstance(given.get("label_key"), list) or given.get("non_binary_cols")
+    )
     labels: dict[str, Any] = {"label_type": "float"} if saved.problem == "regression" else {"label_names": names}
     # Without a recipe, the file may spell the head's classes in another case, which the load allows for.
     first = labels if is_named and (saved.has_recipe or saved.problem == "regression") else {}

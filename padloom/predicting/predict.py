@@ -28,6 +28,7 @@ from loading_scripts.pipeline.steps import Pipeline
 from padloom.predicting import writing
 from padloom.predicting.answers import RECORD
 from padloom.predicting.inputs import OwnColumns
+from padloom.predicting.pages import page_texts
 from padloom.predicting.running import answered
 from padloom.predicting.saved import SavedModel
 from padloom.predicting.spreadsheet import Predictions
@@ -131,23 +132,11 @@ def _advance(progress: Any, records_per_row: float, rows: int) -> None:
 def _for_records(found: pa.Table, loaded: list[str], names: list[str]) -> pa.Table:
     """The record's number, what the model has added, and whether it was cut."""
     if "leaf_text" in found.column_names:
-        return _texts_by_class(found, names)
+        return page_texts(found, names)
     marks = [found[name] for name in (CUT, "truncated") if name in found.column_names]
     added = [name for name in found.column_names if name not in (*loaded, "truncated")]
     is_cut = pa.array(np.any(marks, axis=0) if marks else np.zeros(len(found), bool))
     return found.select([RECORD, *added]).append_column("truncated", is_cut)
-
-
-def _texts_by_class(leaves: pa.Table, names: list[str]) -> pa.Table:
-    """A page's `prediction` has its text for each class, with a leaf on each line."""
-    pages: dict[int, dict[str, list[str]]] = defaultdict(lambda: {name: [] for name in names})
-    scores = defaultdict(list)
-    for leaf in leaves.select([RECORD, "leaf_text", "prediction", "score"]).to_pylist():
-        pages[leaf[RECORD]][leaf["prediction"]].append(leaf["leaf_text"])
-        scores[leaf[RECORD]].append(leaf["score"])
-    texts = [{name: "\n".join(own) for name, own in page.items()} for page in pages.values()]
-    means = pa.array(map(np.mean, scores.values()), pa.float32())
-    return pa.table({RECORD: list(pages), "prediction": texts, "score": means, "truncated": [False] * len(texts)})
 
 
 def _joined(columns: pa.Table, found: pa.Table) -> pa.Table:

@@ -1,7 +1,7 @@
 """The tasks of `hbert`. Each starts from a page model, or from a BERT-like model as its leaf encoder."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.metrics import f1_score
@@ -12,20 +12,41 @@ from padloom.predicting.pages import PageAnswers
 from padloom.tasks.classes import FOR_ROWS, Labelling, class_metrics
 from padloom.tasks.task import Task
 
+LIGHT = {
+    "learning_rate": 2e-3,
+    "num_train_epochs": 10,
+    "per_device_train_batch_size": 4,
+    "warmup_steps": 0.05,
+    "weight_decay": 0.05,
+}
+
 
 class _FromEncoder(Task):
+    WITHOUT_LABELS: ClassVar = Task.WITHOUT_LABELS | {"content_key": None, "selectors": None}
+
+    def model_options(self, rows: Any) -> dict[str, Any]:
+        return {"layout": True} if "leaf_layout" in (rows.features or ()) else {}
+
     def load(self, source: str, tokenizer: Any, **options: Any) -> Any:
         if isinstance(AutoConfig.from_pretrained(source, trust_remote_code=False), HBertConfig):
             return super().load(source, tokenizer, **options)
         encoder = AutoModel.from_pretrained(source, trust_remote_code=False, dtype=options.pop("dtype", None))
-        return self.model.from_encoder(encoder, tokenizer, **options)
+        is_light = "layout" in options and self.model is not HBertForPreTraining
+        return self.model.from_encoder(encoder, tokenizer, light=is_light, **options)
+
+    def options(self, config: Any) -> dict[str, Any]:
+        return {"layout": True} if config.layout else {}
 
 
 class PageLabelling(_FromEncoder, Labelling):
     PEFT_TYPE = None
 
     def options(self, config: Any) -> dict[str, Any]:
-        return {"keep_text": True} if self.column else {}
+        """The layout gives the text its paragraphs."""
+        return {"keep_text": True, "layout": True} if self.column else super().options(config)
+
+    def adapt(self, model: Any, rows: Any, tokenizer: Any) -> dict[str, Any]:
+        return dict(LIGHT) if model.config.light else {}
 
 
 def leaf_metrics(logits: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:

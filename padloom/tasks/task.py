@@ -62,6 +62,10 @@ class Task:
         """What the model's config must say of the labels, as `padloom.label_options` gives it."""
         return {}
 
+    def model_options(self, rows: Any) -> dict[str, Any]:
+        """What else `load` gets for these rows."""
+        return {}
+
     def load(self, source: str, tokenizer: Any, **options: Any) -> Any:
         """The model to train, from a name or a folder. `options` are for `from_pretrained`."""
         return self.model.from_pretrained(source, trust_remote_code=False, **options)

@@ -64,7 +64,7 @@ def make_trainer(
 
     set_seed(seed)  # For what is new in the model.
     if source:
-        model = _from_source(chosen, source, loaded, head, is_frozen=bool(lora))
+        model = _from_source(chosen, source, loaded, head, chosen.model_options(train), is_frozen=bool(lora))
     elif model is None:
         model = chosen.new(train, loaded)
     elif head and not hasattr(model, "peft_config"):
@@ -107,14 +107,16 @@ def _tokenizer(rows: Any, given: TokenizerSpec | None, model_name: str) -> Any:
     return tokenizer
 
 
-def _from_source(task: Task, source: str, tokenizer: Any, head: dict[str, Any], *, is_frozen: bool) -> Any:
+def _from_source(
+    task: Task, source: str, tokenizer: Any, head: dict[str, Any], options: dict[str, Any], *, is_frozen: bool
+) -> Any:
     """Weights that train are float32, as small steps would be lost in half precision."""
     dtype = "auto" if is_frozen and torch.cuda.is_available() else torch.float32
     source = os.path.expanduser(source)
     architectures = AutoConfig.from_pretrained(source, trust_remote_code=False).architectures or []
     if not head or not any(name.endswith("Classification") for name in architectures):
-        return task.load(source, tokenizer, dtype=dtype, **head)
-    model = task.load(source, tokenizer, dtype=dtype)
+        return task.load(source, tokenizer, dtype=dtype, **head, **options)
+    model = task.load(source, tokenizer, dtype=dtype, **options)
     fit_head(model, head, is_for_task=type(model).__name__ in architectures)
     return model
 

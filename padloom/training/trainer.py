@@ -83,8 +83,9 @@ class TaskTrainer(Guarded):
         return (loss, outputs) if return_outputs else loss
 
     def _targets(self, batch: Mapping[str, Any]) -> Any:
-        """A model without labels has a target for each row."""
-        counts = [(batch[name] != IGNORE).sum() for name in self.label_names if name in batch]
+        """A model without labels has a target for each row, and so has one that says so."""
+        is_by_row = getattr(self.model, "loss_is_by_row", False) and self.class_weights is None
+        counts = [(batch[name] != IGNORE).sum() for name in self.label_names if name in batch and not is_by_row]
         return torch.stack(counts).sum().to(self.args.device) if counts else len(next(iter(batch.values())))
 
     def evaluate(self, eval_dataset: Any = None, *args: Any, **kwargs: Any) -> Any:
