@@ -1,141 +1,135 @@
-"""How well the page models find a page's main content and its type, on WCXB. Run `python -m benchmarks.page_quality`.
+"""How well `padloom train` learns main content, page types and a field on WCXB.
 
-Fifty training pages are held out to choose the threshold. The validation pages are only scored.
+Run `python -m benchmarks.page_quality`, with any of content, types and headline. The validation pages are only scored.
 """
 
 import json
 import lzma
 import os
 import re
+import subprocess
+import sys
+import tempfile
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import trafilatura
+from selectolax.lexbor import LexborHTMLParser
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.pipeline import make_pipeline
-from transformers import AutoModel, Trainer, TrainingArguments, set_seed
 
 import padloom
-from collators import HBertCollator
-from padloom.models import HBertForLeafClassification, HBertForPageClassification
 
-ENCODER, LAYERS = "sentence-transformers/all-MiniLM-L6-v2", 2
-OUTPUT = "build/page_quality"
-MOST_PARTS = {"leaves": 12, "pages": 3}
-"""Of a training page. A few pages have hundreds, and would take most of the time."""
+ENCODER, SEEDS = "sentence-transformers/all-MiniLM-L6-v2", (1, 2, 3)
+Pages = list[dict[str, Any]]
 
 
-def words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.lower())
-
-
-def word_f1(found: str, truth: str) -> float:
-    ours, theirs = Counter(words(found)), Counter(words(truth))
+def word_f1(found: str | None, truth: str) -> float:
+    ours, theirs = (Counter(re.findall(r"\w+", text.lower())) for text in (found or "", truth))
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total()) if ours or theirs else 1
 
 
-def labelled(row: dict[str, Any]) -> dict[str, list[int]]:
-    """A leaf is content if most of its runs of three words are, or if it is a whole line of the content."""
-    content = words(row["main_content"])
-    known: set[tuple[str, ...]] = {
-        *zip(content, content[1:], content[2:], strict=False),
-        *(tuple(words(line)) for line in row["main_content"].splitlines()),
-    }
-    leaves = (words(text) for text in row["leaf_text"])
-    runs = ([tuple(own[at : at + 3]) for at in range(max(len(own) - 2, 1))] for own in leaves)
-    return {"leaf_labels": [int(mean(run in known for run in own) >= 0.5) if own[0] else -100 for own in runs]}
+def answers(train: Pages, validation: Pages, flag: str) -> Iterator[list[Any]]:
+    """For each seed. Training is timed as a process, and `predict` with its model's load."""
+    for seed in SEEDS:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, pages in (("train", train), ("new", [{"html": page["html"]} for page in validation])):
+                Path(folder, f"{name}.jsonl").write_text("".join(f"{json.dumps(page)}\n" for page in pages))
+            flags = {"data-files": f"{folder}/train.jsonl", "cache-dir": folder, "output": f"{folder}/model"}
+            command = [f"--{name}={value}" for name, value in (flags | {"model": ENCODER, "seed": seed}).items()]
+            predict, start = padloom.predict, time.perf_counter()
+            subprocess.run(
+                [sys.executable, "-m", "padloom", "train", "hbert", flag, *command], check=True, stdout=sys.stderr
+            )
+            trained = time.perf_counter()
+            found = list(predict(f"{folder}/model", f"{folder}/new.jsonl")["prediction"])
+            speed = len(found) / (time.perf_counter() - trained)
+        print(f"Seed {seed}: trained in {trained - start:.0f} s, and predicts {speed:.1f} pages a second", flush=True)
+        yield found
 
 
-def trained(model: Any, rows: Any, kind: str, epochs: int) -> Trainer:
-    rows = rows.filter(lambda part: part < MOST_PARTS[kind], input_columns="part")
-    arguments = TrainingArguments(
-        OUTPUT,
-        num_train_epochs=epochs,
-        per_device_train_batch_size=4,
-        learning_rate=2e-4,
-        warmup_steps=40,
-        save_strategy="no",
-    )
-    trainer, start = (
-        Trainer(model, arguments, HBertCollator(padloom.tokenizer_of(rows), padding=True), rows),
-        time.perf_counter(),
-    )
-    trainer.train()
-    print(f"Trained on {kind} for {(time.perf_counter() - start) / 60:.1f} minutes", flush=True)
-    return trainer
+def leaves_of(pages: Pages, **options: Any) -> list[list[str]]:
+    records = [{"id": at, "html": page["html"]} for at, page in enumerate(pages)]
+    rows = padloom.load_dataset("hbert", "html", records=records, tokenizer=ENCODER, keep_text=True, **options)["train"]
+    leaves = defaultdict[int, list[str]](list)
+    for row in rows.select_columns(["source", "leaf_text"]):
+        leaves[int(row["source"])] += row["leaf_text"]
+    return [leaves[at] for at in range(len(pages))]
 
 
-def content_scores(trainer: Trainer, rows: Any, truths: dict[str, str], thresholds: list[float]) -> dict[float, float]:
-    leaves = defaultdict(list)
-    for leaf in padloom.predictions(trainer, rows.remove_columns("main_content")).to_list():
-        leaves[leaf["source"]].append(
-            (leaf["leaf_text"], leaf["score"] if leaf["prediction"] == "content" else 1 - leaf["score"])
-        )
-    return {
-        least: mean(
-            word_f1(" ".join(text for text, chance in leaves[page] if chance >= least), truth)
-            for page, truth in truths.items()
-        )
-        for least in thresholds
-    }
+def content(train: Pages, validation: Pages) -> None:
+    start, runs = time.perf_counter(), {"Trafilatura": [[trafilatura.extract(page["html"]) for page in validation]]}
+    print(f"Trafilatura extracts {len(validation) / (time.perf_counter() - start):.1f} pages a second")
+    runs["padloom"] = list(answers(train, validation, "--content-key=main_content"))
+    for kind in (None, *sorted({page["page_type"] for page in validation})):
+        truths = {at: page["main_content"] for at, page in enumerate(validation) if kind in (None, page["page_type"])}
+        for name, each in runs.items():
+            scores = [mean(word_f1(found[at], truth) for at, truth in truths.items()) for found in each]
+            show(f"Word F1 on {kind or 'all'} ({len(truths)} pages), {name}", scores)
 
 
-def main() -> None:
-    folder, options = (
-        Path(os.environ["PADLOOM_REAL_DATA"], "wcxb_pages"),
-        dict[str, Any](tokenizer=ENCODER, max_seq_len=128),
-    )
-    options |= {"label_key": "page_type", "keep_columns": "main_content", "keep_text": True}
-    splits = padloom.load_dataset("hbert", "html", data_dir=folder, **options)
-    with lzma.open(folder / "validation.jsonl.xz") as file:
-        pages = list(map(json.loads, file))
-    truths, train = {page["id"]: page["main_content"] for page in pages}, splits["train"]
-    held_out = dict(list(dict(zip(train["source"], train["main_content"], strict=True)).items())[5::10])
-
-    set_seed(0)
-    encoder, names = AutoModel.from_pretrained(ENCODER, num_hidden_layers=LAYERS), {0: "other", 1: "content"}
-    model = HBertForLeafClassification.from_encoder(encoder, padloom.tokenizer_of(train), id2label=names)
-    trainer = trained(
-        model, train.filter(lambda page: page not in held_out, input_columns="source").map(labelled), "leaves", 1
-    )
-    tried = content_scores(
-        trainer, train.filter(held_out.__contains__, input_columns="source"), held_out, [n / 10 for n in range(1, 8)]
-    )
-    best = max(tried, key=tried.__getitem__)
-    scores = content_scores(trainer, splits["validation"], truths, [best, 0])
-    theirs = mean(word_f1(trafilatura.extract(page["html"]) or "", page["main_content"]) for page in pages)
-    print(
-        f"Word F1: {scores[best]:.3f} at the threshold {best}, all leaves {scores[0]:.3f}, Trafilatura {theirs:.3f}",
-        flush=True,
-    )
-
-    model.hbert.save_pretrained(OUTPUT)
-    classifier = HBertForPageClassification.from_pretrained(OUTPUT, **padloom.label_options(splits))
-    first_parts = splits["validation"].filter(lambda part: part < MOST_PARTS["pages"], input_columns="part")
-    found = padloom.predictions(trained(classifier, train, "pages", 2), first_parts)
-    guesses = {"padloom": dict(zip(found["source"], found["prediction"], strict=True))}
-    texts, types = defaultdict[str, str](str), {}
-    for row in (row for split in splits.values() for row in split.select_columns(["source", "leaf_text", "label"])):
-        texts[row["source"]] += " ".join(["", *row["leaf_text"]])
-        types[row["source"]] = train.features["label"].int2str(row["label"])
-    known = [page for page in texts if page not in truths]
+def types(train: Pages, validation: Pages) -> None:
     baseline = make_pipeline(
         TfidfVectorizer(sublinear_tf=True, min_df=3, max_features=20_000),
         LogisticRegressionCV(Cs=[1, 10, 100], cv=3, class_weight="balanced"),
     )
-    baseline.fit([texts[page] for page in known], [types[page] for page in known])
-    guesses["TF-IDF"] = dict(zip(truths, baseline.predict([texts[page] for page in truths]), strict=True))
-    for name, by_page in guesses.items():
-        pair = [page["page_type"] for page in pages], [by_page.get(page["id"], "article") for page in pages]
-        print(
-            f"Page type, {name}: accuracy {accuracy_score(*pair):.2f}, macro F1 {f1_score(*pair, average='macro'):.2f}"
-        )
+    baseline.fit(list(map(" ".join, leaves_of(train))), [page["page_type"] for page in train])
+    runs = {"TF-IDF": [baseline.predict(list(map(" ".join, leaves_of(validation))))]}
+    runs["padloom"] = [[own or "" for own in found] for found in answers(train, validation, "--label-key=page_type")]
+    truth = [page["page_type"] for page in validation]
+    for name, each in runs.items():
+        show(f"Accuracy, {name}", [accuracy_score(truth, found) for found in each])
+        show(f"Macro F1, {name}", [f1_score(truth, found, average="macro") for found in each])
+
+
+def headline(train: Pages, validation: Pages) -> None:
+    """It is scored on the pages whose first `h1` has text. White space does not count."""
+    train, validation = (list(map(_disguised, pages)) for pages in (train, validation))
+    validation = [page for page in validation if page["headline"]]
+    found = answers([{"html": page["html"]} for page in train], validation, "--selectors=headline=[data-headline]")
+    runs = {"padloom": [[own["headline"] if own else "" for own in each] for each in found]}
+    for splits in (False, True):
+        pairs = zip(validation, leaves_of(validation, split_inline=splits, max_layers=32), strict=True)
+        best = [max(own, key=lambda text: word_f1(text, page["title"]), default="") for page, own in pairs]
+        runs[f"the leaf most like the title, split_inline={splits}"] = [best]
+    for name, each in runs.items():
+        scores = [
+            mean(_bare(text) == page["headline"] for text, page in zip(own, validation, strict=True)) for own in each
+        ]
+        show(f"Exact match on {len(validation)} pages, {name}", scores)
+
+
+def _disguised(page: dict[str, Any]) -> dict[str, Any]:
+    """Its first `h1` gets an attribute, and every heading becomes a `div`."""
+    parsed = LexborHTMLParser(page["html"])
+    parsed.strip_tags(["script", "style"])
+    texts = {"headline": parsed.css_first("h1"), "title": parsed.css_first("title")}
+    html = re.sub(r"<h1\b", "<h1 data-headline", page["html"], count=1, flags=re.IGNORECASE)
+    found = {name: node.text() if node else "" for name, node in texts.items()}
+    return found | {"headline": _bare(found["headline"]), "html": re.sub(r"(?i)(</?)h[1-6]\b", r"\1div", html)}
+
+
+def _bare(text: str) -> str:
+    return "".join(text.split())
+
+
+def show(measure: str, scores: list[float]) -> None:
+    each = f" ({', '.join(f'{score:.3f}' for score in scores)})" if scores[1:] else ""
+    print(f"{measure}: {mean(scores):.3f}{each}", flush=True)
+
+
+def pages_of(split: str) -> Pages:
+    files = sorted(Path(os.environ["PADLOOM_REAL_DATA"], "wcxb_pages").glob(f"{split}*"))
+    return [json.loads(line) for file in files for line in lzma.decompress(file.read_bytes()).splitlines()]
 
 
 if __name__ == "__main__":
-    main()
+    for experiment in (content, types, headline):
+        if experiment.__name__ in sys.argv or not sys.argv[1:]:
+            experiment(pages_of("train"), pages_of("validation"))

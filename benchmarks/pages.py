@@ -5,6 +5,7 @@ import lzma
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def crawl(bench: Bench, times: int) -> Path:
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    yield beside_parsing(bench)
+    yield from beside_parsing(bench)
     tokenizer = padloom.add_html_tags(padloom.load_tokenizer(MBERT))
     folder = crawl(bench, COPIES)
     files = sorted(folder.iterdir())
@@ -64,7 +65,7 @@ def run(bench: Bench) -> Iterator[Result]:
     yield from _growth(bench)
 
 
-def beside_parsing(bench: Bench) -> Result:
+def beside_parsing(bench: Bench) -> Iterator[Result]:
     """No page repeats. The baseline has its pages in memory."""
     tokenizer, path = padloom.add_html_tags(padloom.load_tokenizer(BERT)), Path(bench.new_cache(), "pages.jsonl")
     path.write_bytes(
@@ -72,16 +73,18 @@ def beside_parsing(bench: Bench) -> Result:
     )
     pages = [json.loads(line)["html"] for line in path.read_bytes().splitlines()]
 
-    def build() -> Any:
-        return padloom.load_dataset("hbert", "html", data_files=path, tokenizer=tokenizer, cache_dir=bench.new_cache())
+    def build(**options: Any) -> Any:
+        options |= {"data_files": path, "tokenizer": tokenizer, "cache_dir": bench.new_cache()}
+        return padloom.load_dataset("hbert", "html", **options)
 
     def parse() -> None:
         for page in pages:
             LexborHTMLParser(page)
 
-    return slowdown(
-        "pages: cold build / parsing alone", bench.race({"ours": build, "parse": parse}), "parse", at_most=6
-    )
+    times = bench.race({"ours": build, "parse": parse})
+    yield slowdown("pages: cold build / parsing alone", times, "parse", at_most=6)
+    times = bench.race({"ours": partial(build, layout=True), "plain": build})
+    yield slowdown("pages: cold build with `layout` / without", times, "plain", at_most=1.5)
 
 
 def _markup_tokenizer() -> Any:

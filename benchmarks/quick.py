@@ -17,6 +17,6 @@ def run(bench: Bench) -> Iterator[Result]:
     yield builds.plain(bench, builds.short_texts(bench, builds.ROWS), "CSV", at_least=0.67)
     yield builds.stream(bench)
     yield from language.seq2seq(bench)
-    yield pages.beside_parsing(bench)
+    yield next(pages.beside_parsing(bench))
     yield growth(bench, "sentence", *(bench.repeated(SST, times, header=True) for times in (50, 500)), tokenizer=BERT)
     yield builds.importing(bench)

@@ -11,6 +11,7 @@ from transformers.utils import ModelOutput
 from loading_scripts.core.arrays import IGNORE
 from padloom.models.config import HBertConfig
 from padloom.models.layered import HBertModel, HBertPreTrainedModel, padded, pooled, unmasked
+from padloom.models.layout import Bags
 from padloom.models.losses import extraction_loss, mean_cross_entropy, row_loss
 
 
@@ -62,15 +63,21 @@ class HBertForPreTraining(HBertPreTrainedModel):
 
 
 class _Classifier(HBertPreTrainedModel):
+    READS_BAGS = False
+
     def __init__(self, config: HBertConfig) -> None:
         super().__init__(config)
         self.hbert, self.num_labels = HBertModel(config), len(config.id2label or ())
-        self.classifier = nn.Sequential(nn.Dropout(config.node_dropout), nn.Linear(config.state_size, self.num_labels))
+        self.bags = Bags() if self.READS_BAGS and config.light else None
+        width = config.state_size + (Bags.WIDTH if self.bags else 0)
+        self.classifier = nn.Sequential(nn.Dropout(config.node_dropout), nn.Linear(width, self.num_labels))
         self.post_init()
 
 
 class HBertForPageClassification(_Classifier):
     """Gives `logits` (B, classes). `labels` are classes, several labels or numbers, as `problem_type` says."""
+
+    READS_BAGS = True
 
     def forward(
         self,
@@ -91,7 +98,9 @@ class HBertForPageClassification(_Classifier):
         node_names: Tensor | None = None,
         **others: Any,
     ) -> HeadOutput:
-        logits = self.classifier(pooled(self.hbert.states(unmasked(locals() | others))))
+        batch = unmasked(locals() | others)
+        state = pooled(self.hbert.states(batch))
+        logits = self.classifier(torch.cat([state, self.bags(batch)], 1) if self.bags else state)
         return HeadOutput(None if labels is None else row_loss(logits, labels, self.config.problem_type), logits)
 
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from loading_scripts.pages.layout import NAME_IDS, SIGNALS
 from padloom.models.trees import Trees
 
-ROUNDS, NEAR, DECAY, NAME_DROPOUT = 2, 8, 0.6, 0.3
+ROUNDS, NEAR, DECAY, NAME_DROPOUT = 2, 8, 0.6, 0.5
 """`NEAR` is how many leaves on each side are neighbours, and `DECAY` how much less each further ancestor counts."""
 
 
@@ -98,3 +98,28 @@ def _neighbours(starts: Tensor, rows: Tensor, sizes: Tensor) -> list[Sums]:
         firsts, seconds = (own[rows[firsts] == rows[seconds]] for own in (firsts, seconds))
         found += [Sums.of(a, b, sizes[b], len(order)) for a, b in ((firsts, seconds), (seconds, firsts))]
     return found
+
+
+class Bags(nn.Module):
+    """A row's state from which tokens and names it has, wherever they stand. That tells a page's type best."""
+
+    WIDTH, TOKEN_IDS = 16, 1 << 15
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Embedding(self.TOKEN_IDS + 2 * NAME_IDS, self.WIDTH)
+
+    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
+        tokens = batch["token_input_ids"] * batch["attention_mask"] % self.TOKEN_IDS
+        names, roots = batch["node_names"], batch["node_names"][:, :1]
+        parts = _counts(tokens, self.TOKEN_IDS).log1p(), _counts(names, NAME_IDS) > 0, _counts(roots, NAME_IDS) > 0
+        bags = torch.cat(
+            [weight * functional.normalize(own.float()) for own, weight in zip(parts, (8, 4, 4), strict=True)], 1
+        )
+        return functional.dropout(bags, NAME_DROPOUT, self.training) @ self.table.weight
+
+
+def _counts(ids: Tensor, size: int) -> Tensor:
+    """How often each row has each id but 0."""
+    rows, places = ids.flatten(1).nonzero().T
+    return (rows * size + ids.flatten(1)[rows, places]).bincount(minlength=len(ids) * size).view(-1, size)

@@ -14,7 +14,6 @@ from padloom.tasks.task import Task
 
 LIGHT = {
     "learning_rate": 2e-3,
-    "num_train_epochs": 10,
     "per_device_train_batch_size": 4,
     "warmup_steps": 0.05,
     "weight_decay": 0.05,
@@ -31,8 +30,9 @@ class _FromEncoder(Task):
         if isinstance(AutoConfig.from_pretrained(source, trust_remote_code=False), HBertConfig):
             return super().load(source, tokenizer, **options)
         encoder = AutoModel.from_pretrained(source, trust_remote_code=False, dtype=options.pop("dtype", None))
-        is_light = "layout" in options and self.model is not HBertForPreTraining
-        return self.model.from_encoder(encoder, tokenizer, light=is_light, **options)
+        if "layout" in options and self.model is not HBertForPreTraining:
+            options |= {"light": True, "node_dropout": 0.3}
+        return self.model.from_encoder(encoder, tokenizer, **options)
 
     def options(self, config: Any) -> dict[str, Any]:
         return {"layout": True} if config.layout else {}
@@ -46,7 +46,9 @@ class PageLabelling(_FromEncoder, Labelling):
         return {"keep_text": True, "layout": True} if self.column else super().options(config)
 
     def adapt(self, model: Any, rows: Any, tokenizer: Any) -> dict[str, Any]:
-        return dict(LIGHT) if model.config.light else {}
+        """A light model starts from nothing, so a few examples get more epochs."""
+        epochs = int(np.clip(2400 / getattr(rows, "num_rows", np.inf), 8, 100))
+        return LIGHT | {"num_train_epochs": epochs} if model.config.light else {}
 
 
 def leaf_metrics(logits: np.ndarray, labels: np.ndarray, rows: Any) -> dict[str, float]:

@@ -55,3 +55,9 @@ def fit_head(model: Any, head: dict[str, Any], *, is_for_task: bool) -> None:
     config.update({name: value for name, value in head.items() if name != "num_labels"})
     if hasattr(model, "num_labels"):
         model.num_labels = len(names)
+
+
+def start_at_odds(model: Any, odds: torch.Tensor) -> None:
+    """A new head for several labels starts at each one's frequency. Else the encoder would learn to ignore its text."""
+    if (bias := last_layer(model)[1].bias) is not None and not bias.any():
+        bias.data.copy_(odds.log())

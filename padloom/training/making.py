@@ -19,7 +19,7 @@ from padloom.fetch.tables import tables_of
 from padloom.formats.provenance import format_of, known_tokenizer, refuse_other_tokenizer
 from padloom.tasks.task import Task, task_for
 from padloom.training.adapters import with_adapter
-from padloom.training.heads import fit_embeddings, fit_head
+from padloom.training.heads import fit_embeddings, fit_head, start_at_odds
 from padloom.training.hold_out import held_out
 from padloom.training.recipe import Recipe
 from padloom.training.trainer import trainer_for
@@ -75,6 +75,8 @@ def make_trainer(
     defaults: dict[str, Any] = {
         "learning_rate": RECURRENT_RATE if model.config.model_type in RECURRENT else chosen.learning_rate
     }
+    if head.get("problem_type") == "multi_label_classification" and isinstance(train, Dataset) and not class_weights:
+        start_at_odds(model, 1 / _balanced(train, head, ["labels"]))
     defaults |= chosen.adapt(model, train, loaded)
     if lora:
         model = with_adapter(model, lora, chosen, loaded, rows_before, has_head=bool(head))

@@ -161,7 +161,7 @@ def test_pages_get_embeddings_and_then_classes():
     assert json.loads(Path("model/config.json").read_text())["id2label"] == {"0": "a", "1": "b"}
 
 
-def test_a_page_gets_its_text_for_each_class_of_leaves():
+def test_a_model_without_a_layout_gives_a_pages_text_in_paragraphs():
     rows = sample("hbert", tokenizer=base(), keep_text=True)["train"]
     rows = rows.map(lambda row: {"leaf_labels": [int("." in text) for text in row["leaf_text"]]})
     rows = rows.cast_column("leaf_labels", Sequence(ClassLabel(names=["other", "content"])))
@@ -169,10 +169,8 @@ def test_a_page_gets_its_text_for_each_class_of_leaves():
     assert trainer.evaluate()["eval_word_f1"] > 0.9
     (page,) = padloom.predict("model", SAMPLES / "hbert/lamp.html")
     leaves = [leaf for leaf in padloom.predictions(trainer, rows) if "lamp" in leaf["source"]]
-    texts = {
-        name: [leaf["leaf_text"] for leaf in leaves if leaf["prediction"] == name] for name in ("other", "content")
-    }
-    assert all(texts.values()) and page["prediction"] == {name: "\n".join(own) for name, own in texts.items()}
+    texts = [leaf["leaf_text"] for leaf in leaves if leaf["prediction"] == "content"]
+    assert 0 < len(texts) < len(leaves) and page["prediction"] == "\n\n".join(texts)
 
 
 def test_an_outside_format_gets_all_three_from_its_task(monkeypatch):
