@@ -16,6 +16,7 @@ class HBertConfig(PreTrainedConfig):
         layout: Whether the model reads the columns of `layout=True`, which it then needs.
         light: The model has only that pass. A leaf's text is the mean of its tokens' embeddings, which stay frozen.
         layout_size: The width of that pass.
+        rare_classes: By name, the classes that only a few leaves of a row have, and how many. Leaves compete for them.
     """
 
     model_type = "padloom-hbert"
@@ -30,6 +31,7 @@ class HBertConfig(PreTrainedConfig):
         layout: bool = False,
         light: bool = False,
         layout_size: int = 64,
+        rare_classes: dict[str, int] | None = None,
         **kwargs: Any,
     ) -> None:
         self.text_config = (
@@ -37,6 +39,7 @@ class HBertConfig(PreTrainedConfig):
         )
         self.num_node_layers, self.max_node_len, self.node_dropout = num_node_layers, max_node_len, node_dropout
         self.layout, self.light, self.layout_size = layout or light, light, layout_size
+        self.rare_classes = rare_classes or {}
         super().__init__(**kwargs)
 
     @property

@@ -130,13 +130,22 @@ class HBertForLeafClassification(_Classifier):
         **others: Any,
     ) -> HeadOutput:
         states = self.hbert.states(unmasked(locals() | others))
-        logits, is_leaf = self.classifier(states.leaves), states.trees.is_leaf
-        loss = None
+        is_leaf, loss = states.trees.is_leaf, None
+        logits = self._competing(padded(self.classifier(states.leaves), is_leaf), is_leaf[..., None])
         if leaf_labels is not None and self.loss_is_by_row:
-            loss = extraction_loss(padded(logits, is_leaf), leaf_labels, attention_mask.sum(2) - 1)
+            loss = extraction_loss(logits, leaf_labels, attention_mask.sum(2) - 1)
         elif leaf_labels is not None:
-            loss = mean_cross_entropy(logits, leaf_labels[is_leaf])
-        return HeadOutput(loss, padded(logits, is_leaf))
+            loss = mean_cross_entropy(logits[is_leaf], leaf_labels[is_leaf])
+        return HeadOutput(loss, logits)
+
+    def _competing(self, logits: Tensor, is_leaf: Tensor) -> Tensor:
+        """A row's leaves share the odds for a rare class, so that the best few get it, or none."""
+        if not (rare := self.config.rare_classes):
+            return logits
+        counts = torch.tensor([rare.get(name, 0) for _, name in sorted(self.config.id2label.items())]).to(logits.device)
+        odds = logits.float() - logits[..., :1]
+        totals = odds.masked_fill(~is_leaf, -torch.inf).logsumexp(1, keepdim=True) - (4 * counts).clamp(min=1).log()
+        return (odds - functional.softplus(totals) * (counts > 0)) * is_leaf
 
     @property
     def loss_is_by_row(self) -> bool:

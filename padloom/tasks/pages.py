@@ -12,6 +12,7 @@ from padloom.predicting.pages import PageAnswers
 from padloom.tasks.classes import FOR_ROWS, Labelling, class_metrics
 from padloom.tasks.task import Task
 
+MOST_RIVALS = 8
 LIGHT = {
     "learning_rate": 2e-3,
     "per_device_train_batch_size": 4,
@@ -40,6 +41,20 @@ class _FromEncoder(Task):
 
 class PageLabelling(_FromEncoder, Labelling):
     PEFT_TYPE = None
+
+    def model_options(self, rows: Any) -> dict[str, Any]:
+        """A class is rare if hardly any row has more than a few leaves of it."""
+        options = super().model_options(rows)
+        if not (options and self.column and hasattr(rows, "num_rows")):
+            return options
+        names = self.head(rows)["id2label"]
+        labels = rows.with_format("numpy", [self.column]).take(min(len(rows), 1000))[self.column]
+        most = np.quantile(
+            [np.bincount(own[own >= 0], minlength=len(names)) for own in labels], 0.95, 0, method="higher"
+        )
+        return options | {
+            "rare_classes": {names[at]: int(n) for at, n in enumerate(most) if at and 0 < n <= MOST_RIVALS}
+        }
 
     def options(self, config: Any) -> dict[str, Any]:
         """The layout gives the text its paragraphs."""

@@ -11,7 +11,7 @@ from warcio import StatusAndHeaders, WARCWriter
 import padloom
 from collators import HBertCollator
 from padloom.cli import app
-from padloom.models import HBertForLeafClassification, HBertForPageClassification, HBertForPreTraining
+from padloom.models import HBertConfig, HBertForLeafClassification, HBertForPageClassification, HBertForPreTraining
 from tests.bases import assert_same_weights, base, trained
 from tests.helpers import jsonl, write
 
@@ -68,6 +68,7 @@ def test_fields():
     found = padloom.predict("model", records=[{"html": own["html"]} for own in new])
     assert list(found["prediction"]) == [own["fields"] for own in new]
     assert padloom.evaluate("model", records=new)["accuracy"] == 1
+    assert HBertConfig.from_pretrained("model").rare_classes == {"brand": 1, "price": 2}
 
 
 def test_page_types():
@@ -80,8 +81,8 @@ def test_page_types():
 def test_a_page_does_not_depend_on_its_batch_mates(kind, light):
     base()
     rows = [*load(), *load(max_layers=1), *load(max_leaves=2)][::3]
-    tokenizer = padloom.tokenizer_of(load())
-    model, collator = kind.from_encoder("base", tokenizer, layout=True, light=light).eval(), HBertCollator(tokenizer)
+    tokenizer, options = padloom.tokenizer_of(load()), {"layout": True, "rare_classes": {"LABEL_1": 1}}
+    model, collator = kind.from_encoder("base", tokenizer, light=light, **options).eval(), HBertCollator(tokenizer)
     together = model(**collator(rows)).logits
     for row, logits in zip(rows, together, strict=True):
         (alone,) = model(**collator([row])).logits
