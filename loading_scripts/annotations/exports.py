@@ -20,6 +20,8 @@ def items_of(value: Any) -> list[Any] | None:
 
     It is `None` if the value is none of these.
     """
+    if isinstance(value, list):
+        return value
     if isinstance(value, str):
         value = _parsed(value) if value.strip() else []
     if isinstance(value, dict):
@@ -35,17 +37,18 @@ def items_of(value: Any) -> list[Any] | None:
 
 def span_of(item: Any) -> Span:
     """From `[start, end, label]`, or from an object."""
-    if isinstance(item, list | tuple) and len(item) == 3:
+    if isinstance(item, dict):
+        start, end, label, text = _first(item, STARTS), _first(item, ENDS), _first(item, LABELS), item.get("text")
+    elif isinstance(item, (list, tuple)) and len(item) == 3:
         (start, end, label), text = list(item), None
-    elif isinstance(item, dict):
-        start, end, label, text = (_first(item, keys) for keys in (STARTS, ENDS, LABELS, ["text"]))
     else:
         raise BadSpan(f"{shown(item)} is no span. Write [start, end, label], or an object with these keys.")
-    if isinstance(label, list) and len(label) > 1:
-        raise BadSpan(f"a span has the labels {listed(label)}. Keep one.")
-    if text is None and None in (start, end):
+    if isinstance(label, list):
+        if len(label) > 1:
+            raise BadSpan(f"a span has the labels {listed(label)}. Keep one.")
+        label = next(iter(label), None)
+    if text is None and (start is None or end is None):
         raise BadSpan(f"the span {shown(item)} lacks its start or its end. Add both.")
-    label = next(iter(label), None) if isinstance(label, list) else label
     label = "" if label is None else str(label).strip()
     return Span(_offset(start), _offset(end), None if text is None else str(text), label)
 

@@ -1,9 +1,7 @@
 """The fields of `hbert`: a raw page, or a row of Webformer's."""
 
-import gc
 from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Sequence as Many
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -130,9 +128,8 @@ class PageField(Field):
         ]
 
     def encode(self, records: Records, counts: Counts) -> Rows:
-        with _collector_paused():
-            pages = dict(self._outlines(records, counts))
-            columns, sizes = self.maker.columns(list(pages.values()), self._contents(records, pages), counts)
+        pages = dict(self._outlines(records, counts))
+        columns, sizes = self.maker.columns(list(pages.values()), self._contents(records, pages), counts)
         return Rows(columns, np.array(list(pages), np.int64).repeat(sizes))
 
     def _contents(self, records: Records, indices: Iterable[int]) -> list[str | None]:
@@ -157,18 +154,6 @@ class PageField(Field):
                 if "skip" not in (self.config.bad_pages, self.config.bad_records):
                     raise FormatError(f'{message} To leave such pages out, pass bad_pages="skip".') from None
                 counts.skip([message], str)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A page's tree is many small objects with no cycle. They would set off searches of the whole heap for nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _place(records: Records, index: int) -> object:

@@ -1,7 +1,9 @@
 """The pipeline: a source's records become a format's rows."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -100,7 +102,7 @@ class Pipeline:
         for reader, run in groupby(shards, self._reader):
             keys = [*_keys(fields, shards[0].split), *(key for own in fields for key in own.spare_keys)]
             seen: set[str] = set()
-            for block in reader.read_all(run, [EVERY] if record_fn else list(dict.fromkeys(keys))):
+            for block in _each_paused(reader.read_all(run, [EVERY] if record_fn else list(dict.fromkeys(keys)))):
                 block = reshaped(block, record_fn, keys) if record_fn else block
                 if block.bad and not self.skips:
                     raise block.bad[0]
@@ -240,7 +242,24 @@ class Pipeline:
 
     def _on_good(self, step: Step[T], records: Records, counts: Counts) -> tuple[np.ndarray, T | None]:
         """Which records a step was run on, and its result. Unless bad records are skipped, it is run on all."""
-        return skipping(step, records, counts) if self.skips else (np.arange(len(records)), step(records, counts))
+        with _collector_paused():
+            return skipping(step, records, counts) if self.skips else (np.arange(len(records)), step(records, counts))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A block is many small objects with no cycle. They would set off searches of the whole heap for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def _each_paused(blocks: Iterator[Records]) -> Iterator[Records]:
+    return iter(_collector_paused()(partial(next, blocks, None)), None)
 
 
 def _uncounted(step: Callable[[Records], T]) -> Step[T]:

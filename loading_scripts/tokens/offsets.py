@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loading_scripts.core.arrays import runs, starts
+from loading_scripts.core.arrays import lists, runs, starts
 from loading_scripts.tokens.encoder import Encoder
 from loading_scripts.tokens.engines import in_calls
 
@@ -38,8 +38,8 @@ def located(encoder: Encoder, texts: pa.StringArray) -> Tokens:
     if fits.all():
         return by_word
     places = np.empty((len(ids), 2), np.int32)
-    places[ours], places[~fits.repeat(lengths)] = by_word.places[theirs], _whole(encoder, texts.filter(~fits)).places
-    return Tokens(ids, places, lengths)
+    places[ours] = by_word.places[theirs]
+    return _mended(Tokens(ids, places, lengths), fits, encoder, texts)
 
 
 def code_points(text: str) -> np.ndarray:
@@ -57,16 +57,41 @@ def is_mark(char: str) -> bool:
 
 
 def _by_word(encoder: Encoder, texts: pa.StringArray) -> Tokens:
-    lists = pc.split_pattern(texts, " ")
-    words, counts = lists.flatten(), lists.value_lengths().to_numpy().astype(np.int64)
+    each = pc.split_pattern(texts, " ")
+    words, counts = each.flatten(), each.value_lengths().to_numpy().astype(np.int64)
     before = starts(pc.utf8_length(words).to_numpy().astype(np.int64) + 1)
     before -= before[starts(counts)].repeat(counts)
     if encoder.needs_space:
         words, before = pc.binary_join_element_wise(pc.if_else(before > 0, " ", ""), words, ""), before - (before > 0)
     distinct = words.dictionary_encode()
-    ids, places, lengths = _whole(encoder, distinct.dictionary).take(distinct.indices.to_numpy())
+    ids, places, lengths = _spelled(encoder, distinct.dictionary).take(distinct.indices.to_numpy())
     places += before.astype(np.int32).repeat(lengths)[:, None]
     return Tokens(ids, places, np.add.reduceat(lengths, starts(counts)))
+
+
+def _spelled(encoder: Encoder, words: pa.StringArray) -> Tokens:
+    """The tokens of most words spell them, so that their lengths give their places."""
+    ids, lengths = encoder.bare(words)
+    distinct = pa.array(ids).dictionary_encode()
+    pieces = pa.array(map(encoder.placing_backend.id_to_token, distinct.dictionary.to_pylist()), pa.string())
+    pieces = pc.utf8_lower(pc.replace_substring_regex(pieces, "^(##|Ġ|▁)", ""))
+    is_plain = pc.match_substring_regex(pieces, r"^[\pL\pN\pP\pS]+$")
+    pieces = pc.if_else(is_plain, pieces, None).take(distinct.indices)
+    spelled = pc.equal(pc.binary_join(lists(pieces, lengths), ""), pc.utf8_lower(pc.ascii_ltrim(words, " ")))
+    sizes = pc.utf8_length(pieces).fill_null(0).to_numpy()
+    ends = np.append(0, sizes.cumsum())
+    end = ends[1:] + (pc.utf8_length(words).to_numpy() - ends[lengths.cumsum()]).repeat(lengths)
+    places = np.stack([end - sizes, end], 1).astype(np.int32)
+    return _mended(
+        Tokens(ids, places, lengths), spelled.fill_null(False).to_numpy(zero_copy_only=False), encoder, words
+    )
+
+
+def _mended(tokens: Tokens, is_right: np.ndarray, encoder: Encoder, texts: pa.StringArray) -> Tokens:
+    """The other texts get their places from the tokenizer."""
+    if not is_right.all():
+        tokens.places[~is_right.repeat(tokens.lengths)] = _whole(encoder, texts.filter(~is_right)).places
+    return tokens
 
 
 def _whole(encoder: Encoder, texts: pa.StringArray) -> Tokens:

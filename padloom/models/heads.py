@@ -9,6 +9,7 @@ from torch.nn import functional
 from transformers.utils import ModelOutput
 
 from loading_scripts.core.arrays import IGNORE
+from loading_scripts.tokens.checkpoints import output_names
 from padloom.models.config import HBertConfig
 from padloom.models.layered import HBertModel, HBertPreTrainedModel, padded, pooled, unmasked
 from padloom.models.layout import Bags
@@ -142,7 +143,7 @@ class HBertForLeafClassification(_Classifier):
         """A row's leaves share the odds for a rare class, so that the best few get it, or none."""
         if not (rare := self.config.rare_classes):
             return logits
-        counts = torch.tensor([rare.get(name, 0) for _, name in sorted(self.config.id2label.items())]).to(logits.device)
+        counts = torch.tensor([rare.get(name, 0) for name in output_names(self.config)]).to(logits.device)
         odds = logits.float() - logits[..., :1]
         totals = odds.masked_fill(~is_leaf, -torch.inf).logsumexp(1, keepdim=True) - (4 * counts).clamp(min=1).log()
         return (odds - functional.softplus(totals) * (counts > 0)) * is_leaf

@@ -237,3 +237,30 @@ def test_real_spans_decode_back(real, name):
                 assert start <= span["start"] and span["end"] <= end <= span["end"] + 3
                 wider += record["text"][start:end] != record["text"][span["start"] : span["end"]].strip()
         assert wider == losses(rows).get("spans widened to whole tokens", 0) < 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_the_offsets_are_those_of_the_tokenizer(name):
+    rng, tokenizer = random.Random(0), padloom.load_tokenizer(name)
+    words = [
+        "lamp",
+        "Unbelievably,",
+        "##a",
+        "(it's)",
+        "Ġo",
+        "Straße",
+        "İstanbul",
+        "ПРИВЕТ",
+        "中文",
+        "a-b",
+        "3.14",
+        "Ã©",
+        "é",
+    ]
+    texts = [" ".join(rng.choices(words, k=6)) for _ in range(100)]
+    rows = load([{"text": text} for text in texts], tokenizer=tokenizer, spans_key=None, max_unknown_share=1)
+    for text, ours, theirs in zip(
+        texts, rows["offsets"], tokenizer(texts, return_offsets_mapping=True)["offset_mapping"], strict=True
+    ):
+        assert [text[slice(*place)] for place in ours] == [text[slice(*place)].strip() for place in theirs]
