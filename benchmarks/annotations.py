@@ -94,11 +94,11 @@ def qa(bench: Bench) -> Iterator[Result]:
     yield from compared(bench, "qa", partial(build, bench, "qa", path, tokenizer), stock, 2.5, pair)
 
     long, cost = [text[:60_000] for text in documents(bench) if len(text) > 20_000], []
-    for count in (200, 2000):
+    for count in (2000, 8000):
         path = saved(bench, (asked(long[number // 10 % len(long)], number) for number in range(count)))
         cost.append(costs(bench, "qa", path, tokenizer=BERT)["build"].added)
     measure, figures = (
-        "qa: build memory above imports, 2,000 / 200 long contexts",
+        "qa: build memory above imports, 8,000 / 2,000 long contexts",
         f"{cost[1]:.0f} MB, {cost[0]:.0f} MB",
     )
     yield Result(measure, [cost[1] / cost[0]], figures, at_most=1.3)

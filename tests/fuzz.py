@@ -89,6 +89,7 @@ def pages(choice, data):
     limits = {"max_seq_len": (2, 9)[choice & 1], "max_node_len": (3, 5)[choice >> 1 & 1]}
     shape = {"max_layers": (1, 2, 3, 5)[choice >> 2 & 3], "max_leaves": (1, 6)[choice >> 4 & 1]}
     options = {"config_name": "html", "tokenizer": SAMPLES / "tokenizer", **limits, **shape}
+    options |= {"layout": True, "keep_text": True, "split_inline": bool(choice >> 6 & 1)} if choice >> 5 & 1 else {}
     found = rows_of(pipeline(HBert, "a.html", data, **options))
     lines = "\n".join(json.dumps(flat_row(row, limits["max_seq_len"], 0)) for row in found)
     assert len(rows_of(pipeline(HBert, "rows", lines.encode(), **limits))) == len(found)
