@@ -15,6 +15,7 @@ SUITES = [
     "sentence",
     "builds",
     "readers",
+    "ordinary",
     "records",
     "language",
     "annotations",

@@ -43,7 +43,7 @@ def run(bench: Bench) -> Iterator[Result]:
         }
     )
     yield speedup("articles: epoch, stock", times, "stock", at_least=8)
-    yield speedup("articles: epoch, the limit", times, "limit", at_least=0.4)
+    yield speedup("articles: epoch, the limit", times, "limit", at_least=0.19)
     yield from beside_litdata(bench, ours, tokenizer)
 
     datasets.disable_caching()

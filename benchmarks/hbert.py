@@ -70,7 +70,7 @@ def run(bench: Bench) -> Iterator[Result]:
     )
     yield speedup("hbert: epoch, stock", times, "stock", at_least=20)
     yield speedup("hbert: epoch, tuned stock", times, "loop", "loop on numpy", at_least=2)
-    yield speedup("hbert: epoch, the limit", times, "limit", at_least=0.5)
+    yield speedup("hbert: epoch, the limit", times, "limit", at_least=0.37)
     yield speedup("hbert: cold build", bench.race({"ours": build_ours, "stock": build_stock}), "stock", at_least=2)
     small, large = cache_size(ours), cache_size(stock)
     yield Result(

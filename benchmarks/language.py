@@ -16,6 +16,8 @@ from benchmarks.harness import Bench, Result, epoch, speedup
 from benchmarks.memory import costs
 from benchmarks.texts import BERT, GPT2, XLMR, documents, paragraphs, saved
 
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 
 def run(bench: Bench) -> Iterator[Result]:
     for suite in (corpus, chat, tags, seq2seq):
@@ -50,7 +52,7 @@ def mapped(bench: Bench, path: Path, *steps: Callable[..., Any]) -> Any:
 
 def corpus(bench: Bench) -> Iterator[Result]:
     path = saved(bench, ({"text": text} for text in documents(bench)))
-    for name, title, target in ((GPT2, "GPT-2", 7), (BERT, "BERT", 7), (XLMR, "XLM-R", 2.5)):
+    for name, title, target in ((GPT2, "GPT-2", 7), (BERT, "BERT", 7), (XLMR, "XLM-R", 2.5), (SMOL, "SmolLM2", 6)):
         tokenizer = padloom.load_tokenizer(name)
         masked = tokenizer.mask_token_id is not None
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
@@ -59,7 +61,7 @@ def corpus(bench: Bench) -> Iterator[Result]:
         kind = collators.MaskedCollator if masked else collators.CausalCollator
         pair = kind(tokenizer), transformers.DataCollatorForLanguageModeling(tokenizer, mlm=masked)
         ours = partial(build, bench, "corpus", path, tokenizer)
-        yield from compared(bench, f"corpus, {title}", ours, stock, target, pair if name != XLMR else None)
+        yield from compared(bench, f"corpus, {title}", ours, stock, target, pair if name in (GPT2, BERT) else None)
     text, cost = "\n\n".join(documents(bench)), []
     for size in (20, 200):
         (big := path.with_name(f"{size}.txt")).write_text((text * 16)[: size * 10**6], encoding="utf-8")

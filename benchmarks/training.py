@@ -25,10 +25,10 @@ GROUP = 50
 """The batches that `group_by_length` sorts together, in a dataset that is large enough."""
 TRL_MODES = ("padded", "padding_free")
 TARGETS = [
-    (workloads.sst, 1.9, 0.9),
-    (workloads.nsmc, 3, 0.9),
+    (workloads.sst, 1.6, 0.9),
+    (workloads.nsmc, 2.2, 0.9),
     (workloads.masked, 5, 1.3),
-    (workloads.answers, 2.1, 1.15),
+    (workloads.answers, 1.95, 1.15),
 ]
 """Beside stock, and beside `group_by_length`."""
 

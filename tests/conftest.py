@@ -35,6 +35,12 @@ def own_cache(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def eager_processes(monkeypatch):
+    """`num_proc` starts processes for small files too."""
+    monkeypatch.setattr("loading_scripts.pipeline.cache.WORTH_PROCESSES", {True: 0, False: 0})
+
+
+@pytest.fixture(autouse=True)
 def seeded():
     """No test depends on chance, or on the tests before it."""
     torch.manual_seed(0)

@@ -32,6 +32,8 @@ from loading_scripts.pipeline.steps import Pipeline
 from loading_scripts.tokens.tokenizers import save_exactly
 
 SMALLEST_SHARD = 1 << 16
+WORTH_PROCESSES = {True: 2 << 20, False: 32 << 20}
+"""With a tokenizer and without: the bytes that one process builds while a second starts."""
 TABLE_BYTES = 4 << 20
 """An open cache costs memory for each of its tables, so they are joined up to this size."""
 NAME, TOKENIZER = "rows", "tokenizer"
@@ -64,6 +66,8 @@ def cached(pipeline: Pipeline, root: Path, num_proc: int, *, afresh: bool) -> Ca
     watch = Watch(pipeline.source.files)
     key = pipeline.key({file: watch.digest(file, root / "padloom-digests", afresh=afresh) for file in watch.versions})
 
+    num_proc = num_proc if num_proc > 1 and _is_worth_processes(pipeline) else 1
+
     def divided(shards: list[Shard]) -> list[Shard]:
         return pipeline.divided(shards, max(sum(shard.file.size for shard in shards) // num_proc, SMALLEST_SHARD))
 
@@ -91,6 +95,16 @@ def cached(pipeline: Pipeline, root: Path, num_proc: int, *, afresh: bool) -> Ca
     report = replace(report_of(pipeline, counts, ledger["notes"]), label_names=ledger["label_names"])
     report.warn()
     return Cached(lease, Provenance((Build(report, pipeline.encoder and lease.folder / TOKENIZER, pipeline),)))
+
+
+def _is_worth_processes(pipeline: Pipeline) -> bool:
+    """The time of records in memory is unknown, and so is that of a user's function."""
+    if not pipeline.source.has_files or any(
+        callable(getattr(pipeline.config, n, None)) for n in ("record_fn", "process_fn")
+    ):
+        return True
+    size = sum(file.size * (5 if file.compression else 1) for file in pipeline.source.files)
+    return size >= WORTH_PROCESSES[pipeline.encoder is not None]
 
 
 class Written(NamedTuple):

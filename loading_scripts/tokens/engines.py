@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers.models import BPE, WordPiece
+from tokenizers.pre_tokenizers import ByteLevel
 
 from loading_scripts.core.arrays import lists, runs, starts
 
@@ -105,10 +106,21 @@ class Engine:
         if isinstance(model, BPE) and not model.dropout:
             # gigatoken treats the text around such tokens in a way of its own.
             is_fussy = any(t["lstrip"] or t["rstrip"] or t["single_word"] for t in state["added_tokens"])
-            return None if is_fussy else partial(_with_old_characters, _gigatoken(whole), self.exact)
+            return None if is_fussy else self._with_gigatoken(whole, splitter)
         splits_first = splitter.get("pretokenizers", [splitter])[0].get("type") == "WhitespaceSplit"
         has_phrases = any(" " in token["content"] for token in state["added_tokens"])
         return ByWord(self.exact) if splits_first and not has_phrases else None
+
+    def _with_gigatoken(self, state: str, splitter: dict[str, Any]) -> Encode:
+        """It needs a token for every byte, which SmolLM2 lacks. So those get stand-ins, with ids that no token has."""
+        alphabet, size = (
+            sorted(ByteLevel.alphabet()) if "ByteLevel" in str(splitter) else [],
+            self.backend.get_vocab_size(),
+        )
+        lacking = [char for char in alphabet if self.backend.token_to_id(char) is None]
+        entries = "".join(f"{json.dumps(char)}:{number}," for number, char in enumerate(lacking, size))
+        faster = _gigatoken(state.replace('"vocab":{', '"vocab":{' + entries, 1))
+        return partial(_where_it_can, faster, self.exact, size if lacking else np.inf)
 
 
 def parted_state(backend: Any) -> tuple[dict[str, Any], str]:
@@ -161,15 +173,18 @@ def _gigatoken(state: str) -> Encode:
     return encode
 
 
-def _with_old_characters(faster: Encode, exact: Encode, texts: pa.StringArray) -> Flat:
-    """The engines' Unicode tables are of different ages, so a text with a newer character goes to `exact`."""
+def _where_it_can(faster: Encode, exact: Encode, first_stand_in: float, texts: pa.StringArray) -> Flat:
+    """A text with a stand-in goes to `exact`. So does one with a new character, as the Unicode tables differ."""
+    (ids, lengths), is_odd = faster(texts), np.zeros(len(texts), bool)
+    is_odd[lengths.cumsum().searchsorted(np.flatnonzero(ids >= first_stand_in), "right")] = True
     data = np.frombuffer(pc.binary_join(lists(texts, [len(texts)]), "")[0].as_buffer(), np.uint8)
-    if not (new := "".join(filter(_is_new, set(data[data > 127].tobytes().decode())))):
-        return faster(texts)
-    is_new = pc.match_substring_regex(texts, f"[{new}]")
-    (ids, lengths), (own, own_lengths) = faster(pc.if_else(is_new, "", texts)), exact(texts.filter(is_new))
-    rows = np.flatnonzero(is_new)
-    ids, lengths[rows] = np.insert(ids, starts(lengths)[rows].repeat(own_lengths), own), own_lengths
+    if new := "".join(filter(_is_new, set(data[data > 127].tobytes().decode()))):
+        is_odd |= pc.match_substring_regex(texts, f"[{new}]").to_numpy(zero_copy_only=False)
+    if not is_odd.any():
+        return ids, lengths
+    own, own_lengths = exact(texts.filter(is_odd))
+    ids, lengths = ids[~is_odd.repeat(lengths)], lengths * ~is_odd
+    ids, lengths[is_odd] = np.insert(ids, starts(lengths)[is_odd].repeat(own_lengths), own), own_lengths
     return ids, lengths
 
 

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from loading_scripts.fields.labels.values import BlockLabels
 from loading_scripts.files.data_files import Place
@@ -34,6 +36,19 @@ class DecimalMarks:
             if (match := PATTERNS[kind].search(texts)) and match[0] in labels.written:
                 index = int(np.argmax(labels.codes == labels.written.index(match[0])))
                 self.examples[kind] = match[0], records.place(index)
+
+    def telling(self, column: pa.Array) -> list[int]:
+        """Among plain numbers, the first of each kind that `add` has no example of."""
+        found = []
+        for mark, is_open in PATTERNS.keys() - self.examples.keys() if isinstance(column, pa.StringArray) else ():
+            if len(marked := np.flatnonzero(pc.match_substring(column, mark))):
+                numbers = column.take(marked)
+                has_three = pc.match_substring_regex(numbers, r"^[-+]?[1-9]\d?\d?[,.]\d\d\d$")
+                is_kind = (
+                    has_three if is_open else pc.and_not(pc.match_substring_regex(numbers, r"[,.]\d+$"), has_three)
+                )
+                found += marked[np.flatnonzero(is_kind)[:1]].tolist()
+        return found
 
     def refuse_ambiguous(self) -> None:
         """A comma parts decimals if the file shows so elsewhere, and a point unless it does."""

@@ -1,18 +1,20 @@
 """Records with several labels: lists, or cells with a separator. Their items are judged as single labels are."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from loading_scripts.core.arrays import lists
+from loading_scripts.core.arrays import lists, runs, starts
 from loading_scripts.fields.labels.scan import LabelScan
 from loading_scripts.fields.labels.values import LabelMap, class_key, parse_label
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.limits import MOST_LISTED_CLASSES
 from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.list_cells import list_in
+from loading_scripts.files.readers.records import MISFITS
 
 
 class Items(NamedTuple):
@@ -78,13 +80,24 @@ class LabelLists:
         return lists(matrix[~nulls].ravel(), ~nulls * width, pa.array(nulls))
 
     def _items(self, records: Records, key: str, lengths: set[int]) -> Items:
-        cells = [self._as_list(cell, records, index) for index, cell in enumerate(records.values(key))]
+        """Each distinct cell of a table is parsed once."""
+        column, codes = records.columns.get(key), np.arange(len(records))
+        if isinstance(column, pa.StringArray):
+            distinct = column.dictionary_encode("encode")
+            values, codes = distinct.dictionary.to_pylist(), distinct.indices.to_numpy()
+        else:
+            values = records.values(key)
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).tolist()
+        cells = [self._as_list(cell, records, index) for index, cell in zip(firsts, values, strict=True)]
         lengths.update(len(cell) for cell in cells if cell is not None)
-        owners = np.arange(len(cells)).repeat([1 if cell is None else len(cell) for cell in cells])
+        sizes = np.array([1 if cell is None else len(cell) for cell in cells], np.int64)
         items = [item for cell in cells for item in ([None] if cell is None else cell)]
-        return Items(
-            replace(records, numbers=np.asarray(records.numbers)[owners].tolist(), columns={key: items}), owners
-        )
+        with suppress(*MISFITS):  # Texts are faster in Arrow.
+            items = pa.array(items, pa.string()) if set(map(type, items)) <= {str, type(None)} else items
+        each = replace(records, numbers=np.zeros(len(items), int), columns={key: items})
+        owners = np.arange(len(records)).repeat(sizes[codes])
+        each = each.take(runs(starts(sizes)[codes], sizes[codes]))
+        return Items(replace(each, numbers=np.asarray(records.numbers)[owners]), owners)
 
     def _as_list(self, cell: Any, records: Records, index: int) -> list[Any] | None:
         if cell is None or isinstance(cell, list):

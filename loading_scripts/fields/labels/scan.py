@@ -1,19 +1,22 @@
 """Looks at the labels of all splits, and decides how to store them."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from loading_scripts.fields.labels import doubts
 from loading_scripts.fields.labels.decimal_marks import DecimalMarks
 from loading_scripts.fields.labels.doubts import clash
-from loading_scripts.fields.labels.file_ends import FileEnds, refuse_headers
+from loading_scripts.fields.labels.file_ends import LAST_ROWS, FileEnds, refuse_headers
 from loading_scripts.fields.labels.values import Label, LabelMap, LabelRules, class_key, name_key, parse_label
 from loading_scripts.files.data_files import DataFile, Place
 from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import MAX_CLASSES
 from loading_scripts.files.readers import Records
+
+FIRST_LOOK = 100
+"""The first records, which mostly tell whether the labels are for a regression."""
 
 
 @dataclass
@@ -43,11 +46,31 @@ class LabelScan:
         """The class names that Parquet files bring along."""
 
     def add(self, records: Records, key: str) -> None:
+        """Of a regression's plain numbers, only those that can tell something are read one by one."""
+        if not self.ends and len(records) > FIRST_LOOK:
+            self._add(replace(records.take(np.arange(FIRST_LOOK)), open_column=None), key)
+            records = replace(records.take(np.arange(FIRST_LOOK, len(records))), lacks_header=False)
+        if (
+            len(records) > FIRST_LOOK
+            and self._is_regression()
+            and (numbers := self.rules.numbers(records, key)) is not None
+        ):
+            file, last = records.shard.file, range(len(records))[-LAST_ROWS:]
+            marked = self.marks[file].telling(records.columns[key]) if self._reads_commas(records) else []
+            telling = np.unique([0, numbers.argmin(), numbers.argmax(), *marked, *last])
+            ends = self.ends[file, records.shard.split]
+            ends.above, records = ends.above.with_more(np.delete(numbers, telling)), records.take(telling)
+        self._add(records, key)
+
+    def _reads_commas(self, records: Records) -> bool:
+        return self.rules.kind == "float" or records.decimal_comma
+
+    def _add(self, records: Records, key: str) -> None:
         shard, block = records.shard, self.rules.read(records, key)
         ends = self.ends[shard.file, shard.split]
         if not self.rules.of_words:
             ends.add(records, key, block)
-        if self.rules.kind == "float" or records.decimal_comma:
+        if self._reads_commas(records):
             self.marks[shard.file].add(records, block)
         if key in records.classes:
             self.declared[shard.file] = records.classes[key]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from datasets import ClassLabel, Value
 
 from loading_scripts.core.config import check_choice
@@ -130,6 +131,20 @@ class LabelRules:
         meanings = [parse_label(value, records.decimal_comma or is_float, is_class=is_class) for value in written]
         return BlockLabels(written, [None if class_key(m) in self.missing_keys else m for m in meanings], codes)
 
+    def numbers(self, records: Records, key: str) -> np.ndarray | None:
+        """For a regression: the labels, if all are plain numbers. It is far faster than `read`."""
+        column = records.columns.get(key)
+        if isinstance(column, pa.StringArray) and (records.decimal_comma or self.kind == "float"):
+            column = pc.replace_substring(column, ",", ".")
+        if not isinstance(column, pa.StringArray | pa.FloatingPointArray | pa.IntegerArray) or key in records.classes:
+            return None
+        try:
+            numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0
+        except pa.ArrowInvalid:
+            return None
+        missing = [key for key in self.missing_keys if isinstance(key, int | float)]
+        return numbers if (abs(numbers) <= LARGEST_FLOAT).all() and not np.isin(numbers, missing).any() else None
+
     def null_fault(self, split: str) -> str:
         return (
             f"this record of the {split} split has no label. Pass "
@@ -184,6 +199,8 @@ class LabelMap:
         split = records.shard.split
         if split in self.unlabelled_splits:
             return pa.nulls(len(records), arrow_type)
+        if self.classes is None and (numbers := self.rules.numbers(records, key)) is not None:
+            return pa.array(numbers.astype(np.float32))
         written, meanings, codes = self.rules.read(records, key)
         stored: list[int | float | None] = []
         for code, label in enumerate(meanings):
@@ -196,6 +213,13 @@ class LabelMap:
                     np.flatnonzero(codes == code), f"the label {shown(written[code])} {problem}"
                 ) from None
         return pa.array(stored, arrow_type).take(codes)
+
+    def may_know_all(self, cells: pa.ListArray) -> np.ndarray:
+        """The places of the lists for which `knows_all` is worth its time."""
+        words = pc.utf8_trim_whitespace(cells.flatten())
+        is_named = pc.is_in(words, pa.array([key for key in self.ids if isinstance(key, str)], pa.string()))
+        may_be = pc.or_(is_named, pc.match_substring_regex(words, r"(?i)^([-+\x{2212}\d.,e]+|true|false)$"))
+        return np.flatnonzero(np.logical_and.reduceat(may_be.to_numpy(zero_copy_only=False), cells.offsets[:-1]))
 
     def knows_all(self, cells: list[str], decimal_comma: bool) -> bool:
         """Whether the cells are labels, written alike. The end of `1,000` or of `yes, no` in a text is none."""

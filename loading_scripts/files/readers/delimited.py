@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
@@ -17,8 +18,9 @@ from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.headers import Header
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, noting
-from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_table
+from loading_scripts.files.readers.regular_csv import RegularBlock, marks_of, regular_block, with_its_last_row
 from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
+from loading_scripts.files.readers.stray_quotes import unquoted
 
 
 @dataclass
@@ -35,13 +37,9 @@ class DelimitedReader(Reader):
         lacks_header = not dialect.has_header and not shard.start
         with line_blocks(shard, len(wanted)) as blocks:
             line = 1 if shard.start else 1 + sum(1 for _ in islice(blocks.lines(), dialect.preamble))
-            for data in blocks:
-                if table := regular_table(data, dialect, list(wanted.values()), spare):
-                    columns = {key: table[str(at)].chunk(0) for key, at in wanted.items()}
-                    records = Records(shard, range(line, line + len(table)), columns, names)
-                    last = data[data.rfind(b"\n", 0, -1) + 1 :]
-                    records.last_row = dialect.cells(last.decode()) if len(last) < BLOCK_SIZE else ()
-                    line += len(table)
+            for data in (with_its_last_row(data, dialect, blocks.lines()) for data in blocks):
+                if block := regular_block(data, dialect, list(wanted.values()), spare):
+                    records, line = self._regular(data, block, Place(shard, line), header)
                 else:
                     records, line = self._parse(data.decode(), blocks.lines(), Place(shard, line), header)
                 if records or records.bad:
@@ -65,9 +63,9 @@ class DelimitedReader(Reader):
         with line_blocks(Shard(file)) as blocks, suppress(csv.Error):
             mark = BOM_UTF8 if file.start().startswith(BOM_UTF8) else b""
             yield [len(mark + "".join(islice(blocks.lines(), self.dialect.preamble)).encode())]
-            for data in blocks:
-                if self.dialect.is_regular or has_whole_rows(data, self.dialect):
-                    yield np.diff(np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1, prepend=0)
+            for data in (with_its_last_row(data, self.dialect, blocks.lines()) for data in blocks):
+                if marks := marks_of(data, self.dialect):
+                    yield np.diff(marks.line_ends[marks.last_lines] + 1, prepend=0)
                     continue
                 sizes, left = [], len(data)
                 for _, lines in self.dialect.rows_with_lines(chain(LINE.findall(data.decode()), blocks.lines())):
@@ -76,16 +74,31 @@ class DelimitedReader(Reader):
                         break
                 yield sizes
 
+    def _regular(self, data: bytes, block: RegularBlock, start: Place, header: Header) -> tuple[Records, int]:
+        """The records that Arrow has read, and which line is next."""
+        (table, marks), first = block, start.number
+        columns = {key: table[str(at)].chunk(0) for key, at in header.wanted.items()}
+        records = Records(start.shard, range(first, first + len(table)), columns, header.names)
+        last = data[data.rfind(b"\n", 0, -1) + 1 :]
+        if marks:
+            firsts, lasts = marks.rows()
+            records.numbers, last = first + firsts, data[marks.line_ends[firsts[-1] - 1] + 1 if firsts[-1] else 0 :]
+            if marks.has_breaks and self.options.quoting is None:
+                firsts, lasts = firsts[firsts < lasts], lasts[firsts < lasts]
+                records.unquoted = unquoted(marks.lines(firsts, lasts), first + firsts, self.dialect, header.wanted)
+        records.last_row = self.dialect.cells(last.decode().rstrip("\r\n")) if len(last) < BLOCK_SIZE else ()
+        return records, first + len(marks.line_ends if marks else table)
+
     def _parse(self, text: str, rest: Iterator[str], start: Place, header: Header) -> tuple[Records, int]:
         """Read any block, and say which line is next."""
         names, named, wanted = header.names, header.named, header.wanted
-        lines, unquoted = LINE.findall(text), dict[int, dict[str, list[str]]]()
+        lines, broken = LINE.findall(text), dict[int, list[str]]()
         reader = self.dialect.reader(chain(lines, rest))
         numbers, line, bad = [], start.number, list[FormatError]()
         cells: list[str] = []
         try:
             for row in reader:
-                if len(row) != len(names) or not row[0].strip() or row == names or any(row[named:]):
+                if len(row) != len(names) or not any(map(str.strip, row)) or row == names or any(row[named:]):
                     odd, row = row, []
                     with noting(bad):
                         row = self._fitted(odd, header, Place(start.shard, line), lines[line - start.number])
@@ -93,16 +106,17 @@ class DelimitedReader(Reader):
                     numbers.append(line)
                     cells += row
                     if start.number + reader.line_num > line + 1 and self.options.quoting is None:
-                        unquoted |= self._lines_as_rows(row, wanted, line)
+                        broken[line] = self._lines(row)
                 line = start.number + reader.line_num
                 if reader.line_num >= len(lines):
                     break
         except csv.Error as error:
             raise self._quoting_error(Place(start.shard, line), error, lines[line - start.number :]) from None
         columns = {key: cells[at :: len(names)] for key, at in wanted.items()}
-        return Records(
-            start.shard, numbers, columns, names, bad=bad, last_row=cells[-len(names) :], unquoted=unquoted
-        ), line
+        records = Records(start.shard, numbers, columns, names, bad=bad, last_row=cells[-len(names) :])
+        if broken:
+            records.unquoted = unquoted(pa.array(broken.values()), np.array(list(broken)), self.dialect, wanted)
+        return records, line
 
     def _fitted(self, row: list[str], header: Header, place: Place, line: str) -> list[str]:
         """Look closer at an unusual row. It is nothing if it is blank."""
@@ -113,16 +127,10 @@ class DelimitedReader(Reader):
         )
         return header.fitted(row, place, advice) if any(map(str.strip, row)) else []
 
-    def _lines_as_rows(self, row: list[str], wanted: dict[str, int], line: int) -> dict[int, dict[str, list[str]]]:
-        """The wanted cells of each line of a row, if each line would be a whole row but for the quotes."""
-        delim = self.dialect.delim
-        lines = [part.rstrip("\r\n") for part in LINE.findall(delim.join(row)) if part.strip()]
-        if len(lines) < 2 or any(part.count(delim) < len(row) - 1 for part in lines):
-            return {}
-        # Delimiters in the text would shift the cells after it, so those are counted from the end.
-        broken = next(at for at, cell in enumerate(row) if "\n" in cell or "\r" in cell)
-        places = {key: at if at <= broken else at - len(row) for key, at in wanted.items()}
-        return {line: {key: [part.split(delim)[at] for part in lines] for key, at in places.items()}}
+    def _lines(self, row: list[str]) -> list[str]:
+        """Those of a row, with the quote that opens its first cell of several lines."""
+        broken = next((at for at, cell in enumerate(row) if "\n" in cell or "\r" in cell), 0)
+        return LINE.findall(self.dialect.delim.join([*row[:broken], f'"{row[broken]}', *row[broken + 1 :]]))
 
     def _quoting_error(self, place: Place, error: csv.Error, lines: list[str]) -> FormatError:
         if "field limit" in str(error):

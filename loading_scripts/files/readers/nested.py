@@ -17,7 +17,7 @@ class Twice:
 
 
 def from_dicts(
-    shard: Shard, numbers: Sequence[int], dicts: Sequence[dict[str, Any]], keys: Sequence[str], unit: str
+    shard: Shard, numbers: Any, dicts: Sequence[dict[str, Any]], keys: Sequence[str], unit: str
 ) -> Records:
     if not dicts:
         return Records(shard, numbers, {}, [], unit)

@@ -51,12 +51,20 @@ class Piece(NamedTuple):
     """All pieces of a record share this, so that a field can hand on what it has not used yet."""
 
 
+class Unquoted(NamedTuple):
+    """The records whose lines would all be rows but for their quotes."""
+
+    numbers: np.ndarray
+    columns: dict[str, pa.ListArray]
+    """For each record, the cells of those rows."""
+
+
 @dataclass
 class Records:
     """Records as they were written: CSV cells are strings, and JSON and Parquet keep their types."""
 
     shard: Shard
-    numbers: Sequence[int]
+    numbers: Sequence[int] | np.ndarray
     """The line on which each record starts, or its rank in a file that is not made of lines."""
     columns: Mapping[str, list[Any] | pa.Array]
     """The wanted columns that any of these records has. They may be in Arrow already."""
@@ -82,8 +90,7 @@ class Records:
     """All cells of the last record, wanted or not."""
     open_column: str | None = None
     """The column in which the file ends, if it ends without a line break."""
-    unquoted: dict[int, dict[str, list[str]]] = field(default_factory=dict)
-    """For each record whose lines would all be rows but for its quotes: its line, and those rows' columns."""
+    unquoted: Unquoted | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -91,7 +98,7 @@ class Records:
     def place(self, index: int) -> Place:
         if self.files:
             return Place(Shard(self.files[self.numbers[index]]), 1)
-        return Place(self.shard, self.numbers[index], self.unit)
+        return Place(self.shard, int(self.numbers[index]), self.unit)
 
     def unused(self, keys: Iterable[str]) -> list[str]:
         """The columns that none of the keys reads. One without a name goes by its place, unless it comes last."""
@@ -170,7 +177,8 @@ class Records:
 
     def take(self, indices: np.ndarray) -> "Records":
         def taken(values: Any) -> Any:
-            return values.take(indices) if isinstance(values, pa.Array) else [values[at] for at in indices.tolist()]
+            is_array = isinstance(values, pa.Array | np.ndarray)
+            return values.take(indices) if is_array else [values[at] for at in indices.tolist()]
 
         return replace(self, numbers=taken(self.numbers), columns={k: taken(v) for k, v in self.columns.items()})
 

@@ -20,7 +20,7 @@ from loading_scripts.files.limits import DEEPEST_JSON
 from loading_scripts.files.line_blocks import in_arrow_memory
 from loading_scripts.files.readers.json_values import parse_object
 from loading_scripts.files.readers.nested import all_names, from_dicts, may_be_among
-from loading_scripts.files.readers.records import EVERY, Records
+from loading_scripts.files.readers.records import EVERY, Records, matches
 
 TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 FEWEST_LINES = 50
@@ -35,7 +35,7 @@ def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records |
         return None
     try:
         first, last = (parse_object(line.decode(), start) for line in (data[: ends[0]], data[ends[-2] :]))
-        types = {key: _type(first[key]) for key in keys if key in first}
+        types = _types(first, keys)
         if None in types.values():
             return None
         options = json.ParseOptions(explicit_schema=pa.schema(types))
@@ -44,12 +44,13 @@ def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records |
         present = set(table.column_names)
     except (FormatError, pa.ArrowException, UnicodeError):
         return None
-    columns = {name: table[name].chunk(0) for name in types}
-    # Where a record lacks a key, it may have it in another spelling.
-    unsure = (key for key in keys if key not in columns or columns[key].null_count)
-    if len(table) != len(ends) or any(may_be_among(key, [*present - ({key} & columns.keys())]) for key in unsure):
+    if len(table) != len(ends) or (columns := _columns(table.to_batches()[0], first, keys)) is None:
         return None
-    if any(_was_no_float(key, column, data) for key, column in columns.items() if column.type == pa.float64()):
+    if any(
+        _was_no_float(key.rpartition(".")[2], column, data)
+        for key, column in columns.items()
+        if column.type == pa.float64()
+    ):
         return None
     both = from_dicts(start.shard, [], [first, last], [], start.unit)
     numbers = range(start.number, start.number + len(ends))
@@ -66,6 +67,35 @@ def _ends_of_objects(data: bytes) -> np.ndarray | None:
         return None
     brackets = np.flatnonzero(codes | 0x20 == ord("{"))  # That bit turns [ into {.
     return ends if np.diff(brackets.searchsorted(ends), prepend=0).max() <= DEEPEST_JSON else None
+
+
+def _inner_keys(record: dict[str, Any], keys: Sequence[str]) -> dict[str, list[str]]:
+    """For each of a record's objects that dotted keys reach into, the rest of those keys."""
+    found: dict[str, list[str]] = {}
+    for outer, dot, inner in (key.partition(".") for key in keys if not matches(key, list(record))):
+        if dot and isinstance(record.get(outer), dict):
+            found.setdefault(outer, []).append(inner)
+    return found
+
+
+def _types(record: dict[str, Any], keys: Sequence[str]) -> dict[str, pa.DataType | None]:
+    inner = {outer: _types(record[outer], own) for outer, own in _inner_keys(record, keys).items()}
+    structs = {outer: None if None in own.values() else pa.struct(own) for outer, own in inner.items()}
+    return structs | {key: _type(record[key]) for key in keys if key in record}
+
+
+def _columns(rows: pa.RecordBatch, first: dict[str, Any], keys: Sequence[str]) -> dict[str, pa.Array] | None:
+    """Where a record lacks a key, it may have it in another spelling. Then there are none."""
+    columns, names = {key: rows[key] for key in keys if key in first}, rows.schema.names
+    for outer, own in _inner_keys(first, keys).items():
+        if rows[outer].null_count or any(matches(f"{outer}.{key}", names) for key in own):
+            return None
+        if (inner := _columns(pa.RecordBatch.from_struct_array(rows[outer]), first[outer], own)) is None:
+            return None
+        columns |= {f"{outer}.{key}": column for key, column in inner.items()}
+        keys = [key for key in keys if key not in (f"{outer}.{name}" for name in own)]
+    unsure = (key for key in keys if key not in columns or columns[key].null_count)
+    return None if any(may_be_among(key, [*set(names) - ({key} & columns.keys())]) for key in unsure) else columns
 
 
 def _type(value: Any) -> pa.DataType | None:

@@ -150,3 +150,25 @@ def test_nulls_before_labels_in_any_order_and_block_size(step, block_size, monke
     labels = ([None] * 500 + [1, 0, 0.5])[::step]
     assert load({"unlabelled": "keep"}, train=labels) == (Value("float32"), {"train": labels})
     assert "unlabelled=" in refusal(load, train=labels)
+
+
+def test_many_plain_numbers_meet_the_same_checks_as_a_few():
+    numbers = [f"{n * 0.37 % 9 + 0.01:.2f}" for n in range(1000)]
+
+    def content(labels):
+        return "sentence,label\n" + "".join(f'a,"{label}"\n' for label in labels)
+
+    assert list(sentences("a.csv", content(numbers))["label"]) == pytest.approx(list(map(float, numbers)))
+    assert "a.csv:1002: the label" in refusal(
+        sentences, "a.csv", content([*numbers, f"{sum(map(float, numbers)):.2f}"])
+    )
+    for odd, words in (
+        ("1,250", "is ambiguous"),
+        ("inf", "'inf'"),
+        ("1e40", "float32"),
+        ("", "no label"),
+        ("-9", "no label"),
+    ):
+        changed = content([*numbers[:500], odd, *numbers[500:]])
+        message = refusal(sentences, "a.csv", changed, label_type="float", missing_label=-9)
+        assert "a.csv:502" in message and words in message

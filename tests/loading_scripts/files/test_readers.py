@@ -8,7 +8,7 @@ import pytest
 
 import padloom
 from loading_scripts.files.readers.dialect import Dialect
-from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_table
+from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_block
 from tests.helpers import delimited, jsonl, parquet, refusal, sentences
 
 TEXTS = ["null", "NA", "007", "2031-04-05", "# hi", "", ' "so", he said\t ', "two\nlines\r\nor three", "é\u2028\x85中"]
@@ -186,18 +186,43 @@ def test_a_kept_column_of_mixed_types_becomes_text_and_an_unknown_one_is_refused
 def test_arrow_takes_a_block_only_if_csv_would_read_it_the_same(quoted):
     rng, dialect, taken = random.Random(0), Dialect(",", ["sentence", "label"], 1, "csv" if quoted else "none"), 0
     parts = ["a", "é", "a", '"', '""', '"a"', '"a,b"', '"a""b"', " ", ",", "\n", "\r\n", "\r", "\x00", "\ufeff", "NA"]
+    parts += ['"a\nb"', '"\r\n"', '"\n\n,"']
     for _ in range(4000):
         cells = ["".join(rng.choices(parts, k=rng.choice([0, 1, 1, 1, 1, 2, 3]))) for _ in range(4)]
         text = "{},{}\n{},{}".format(*cells)
         lines = io.StringIO(text, newline="").readlines()
         if has_whole_rows(text.encode(), dialect):
             assert [len(row) for row in dialect.reader(lines)] == [2] * len(lines), repr(text)
-        if table := regular_table(text.encode(), dialect, [0, 1], []):
-            taken += 1
-            assert has_whole_rows(text.encode(), dialect)
-            assert [list(row.values()) for row in table.to_pylist()] == list(dialect.reader(lines)), repr(text)
-            assert len(table) == len(lines)
+        if block := regular_block(text.encode(), dialect, [0, 1], []):
+            taken, reader = taken + 1, dialect.reader(lines)
+            rows, last_lines = zip(*((row, reader.line_num - 1) for row in reader if row), strict=True)
+            assert [list(row.values()) for row in block.table.to_pylist()] == list(rows), repr(text)
+            assert list(block.marks.rows()[1] if block.marks else range(len(lines))) == list(last_lines), repr(text)
     assert taken > 100
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_cells_with_line_breaks_are_read_as_by_csv_and_errors_name_their_lines(seed, monkeypatch):
+    rng, file, lines = random.Random(seed), io.StringIO(newline=""), []
+    monkeypatch.setattr("loading_scripts.files.line_blocks.BLOCK_SIZE", rng.choice([40, 300, 1 << 20]))
+    parts = ["lamp", "é", " ", ", but", "\n", "\r\n", "\n\n", '"', *["\r"] * (seed % 4 == 0)]
+    rows = [[rng.choice(["", "", "x"]), "a" + "".join(rng.choices(parts, k=rng.randrange(4))), "1"] for _ in range(150)]
+    ending, quoting = rng.choice(["\n", "\r\n"]), csv.QUOTE_ALL if seed % 2 == 0 else csv.QUOTE_MINIMAL
+    rows[bad := rng.randrange(len(rows))][2] = "2"
+    for row in [["note", "sentence", "label"], *rows]:
+        lines.append(1 + len(io.StringIO(file.getvalue(), newline="").readlines()))
+        csv.writer(file, lineterminator=ending, quoting=quoting).writerow(row)
+        file.write(ending * (rng.random() < 0.05))
+    found = sentences("a.csv", file.getvalue().encode(), keep_columns="note")
+    assert [[row["note"], row["sentence"], str(row["label"])] for row in found] == rows
+    message = refusal(sentences, "a.csv", file.getvalue().encode(), label_names=["1"])
+    assert message.startswith(f"a.csv:{lines[bad + 1]}: ")
+
+
+def test_a_quoted_cr_lf_survives_wherever_it_lies():
+    text = "\r\n" * 200_000 + "a"
+    for start in ("a", "ab"):
+        assert sentences("a.csv", f'sentence,label\n"{start}{text}",1\n'.encode())[0]["sentence"] == start + text
 
 
 @pytest.mark.parametrize("count", [1024, 1025, 2500])

@@ -61,6 +61,18 @@ def test_one_odd_record_among_plain_ones(name, monkeypatch):
             assert fast == outcome(path), odd
 
 
+def test_one_odd_object_among_those_that_a_dotted_key_reaches_into(monkeypatch):
+    lines = ['{"text": "a", "meta": {"id": 1, "other": "b"}}'] * 60
+    assert isinstance(blocks(saved("a.jsonl", lines))[0].columns["meta.id"], pa.Array)
+    values = ["null", "{}", "7", "[]", '{"ID": 2}', '{"id": null}', '{"id": 2.5}', '{"id": 2, "id": 3}', '{"id": "2"}']
+    for odd in [*(f'"meta": {value}' for value in values), '"meta.id": 2, "meta": {"id": 3}', '"Meta": {"id": 2}']:
+        for at in (0, 30):
+            fast = outcome(path := saved("a.jsonl", [*lines[:at], f'{{"text": "a", {odd}}}', *lines[at:]]))
+            with monkeypatch.context() as patch:
+                patch.setattr(regular_json, "FEWEST_LINES", 10**9)
+                assert fast == outcome(path), odd
+
+
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_array_of_many_blocks(indent):
     records = [{"text": f"é {n} " * (n % 40), "label": n % 3} for n in range(20_000)]

@@ -12,7 +12,7 @@ import padloom
 from loading_scripts.pipeline.cache_key import cache_key
 from loading_scripts.sentence import Sentence
 from padloom.demo import SAMPLES
-from tests.helpers import refusal, write
+from tests.helpers import refusal, sentences, write
 
 
 def load(path="a.csv", **options):
@@ -145,3 +145,10 @@ def test_the_key_follows_a_callables_code(tmp_path, monkeypatch):
     assert not set(keys(source, "upper")) & set(first)
     for old, new in (("'!'", "'?'"), ("times=1", "times=2"), ("'a'", "'b'")):
         assert not set(keys(source.replace(old, new))) & set(first)
+
+
+def test_a_small_file_is_built_in_one_process_unless_a_function_may_be_slow(monkeypatch):
+    monkeypatch.setattr("loading_scripts.pipeline.cache.WORTH_PROCESSES", {False: 1 << 20})
+    content = "sentence,label\n" + "a lamp,1\n" * 30_000
+    assert len(sentences("a.csv", content, num_proc=2).cache_files) == 1
+    assert len(sentences("a.csv", content, num_proc=2, process_fn=str.lower).cache_files) == 2

@@ -22,6 +22,7 @@ SERVED = [
     "distilbert/distilgpt2",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
 TEXTS = [f"Lamp {n}, zoë's tent [SEP] newword" for n in range(9000)]
 
