@@ -10,7 +10,7 @@ from typing import Any
 from loading_scripts.files.readers import Records
 
 LARGEST_SPOOL = 1 << 30
-ON_DISK: dict[str, Any] = {"numbers": (), "columns": {}, "bad": [], "last_row": (), "unquoted": None}
+ON_DISK: dict[str, Any] = {"numbers": (), "columns": {}, "bad": [], "last_row": (), "unquoted": {}}
 """The parts of a block that take room, each with what stands for it in memory."""
 
 

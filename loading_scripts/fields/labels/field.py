@@ -157,17 +157,19 @@ class LabelField(Field):
         return owners[rows], ids
 
     def _refuse_swallowed(self, records: Records, keys: Sequence[str]) -> None:
-        if not records.unquoted or not records.unquoted.columns.keys() >= set(keys):
-            return
-        numbers, columns = records.unquoted
-        pairs = [(mapping, columns[key]) for mapping, key in zip(self._maps, keys, strict=True)]
-        for at in pairs[0][0].may_know_all(pairs[0][1]).tolist():
-            if all(mapping.knows_all(cells[at].as_py(), records.decimal_comma) for mapping, cells in pairs):
-                raise BrokenFile(
-                    f"{Place(records.shard, int(numbers[at]))}: a quote opens here and swallows {len(pairs[0][1][at])} "
-                    "lines, each of which is a whole row with a known label. If quotes are plain text, pass "
-                    'quoting="none". If this is one text with line breaks, pass quoting="csv".'
-                )
+        """Among many texts with line breaks, one may look like that by chance."""
+        pairs = list(zip(self._maps, keys, strict=True))
+        swallowing = [
+            (line, len(columns[keys[0]]))
+            for line, columns in records.unquoted.items()
+            if all(key in columns and mapping.knows_all(columns[key], records.decimal_comma) for mapping, key in pairs)
+        ]
+        for line, count in swallowing if 2 * len(swallowing) >= len(records.unquoted) else ():
+            raise BrokenFile(
+                f"{Place(records.shard, line)}: a quote opens here and swallows {count} lines, each of which is a "
+                'whole row with a known label. If quotes are plain text, pass quoting="none". If this is one text '
+                'with line breaks, pass quoting="csv".'
+            )
 
 
 def _vectors(columns: list[pa.Array], records: Records, keys: Sequence[str]) -> pa.Array:

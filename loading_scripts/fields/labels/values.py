@@ -214,13 +214,6 @@ class LabelMap:
                 ) from None
         return pa.array(stored, arrow_type).take(codes)
 
-    def may_know_all(self, cells: pa.ListArray) -> np.ndarray:
-        """The places of the lists for which `knows_all` is worth its time."""
-        words = pc.utf8_trim_whitespace(cells.flatten())
-        is_named = pc.is_in(words, pa.array([key for key in self.ids if isinstance(key, str)], pa.string()))
-        may_be = pc.or_(is_named, pc.match_substring_regex(words, r"(?i)^([-+\x{2212}\d.,e]+|true|false)$"))
-        return np.flatnonzero(np.logical_and.reduceat(may_be.to_numpy(zero_copy_only=False), cells.offsets[:-1]))
-
     def knows_all(self, cells: list[str], decimal_comma: bool) -> bool:
         """Whether the cells are labels, written alike. The end of `1,000` or of `yes, no` in a text is none."""
         if len({cell.startswith(" ") for cell in cells}) > 1 or any(map(THOUSANDS.fullmatch, cells)):

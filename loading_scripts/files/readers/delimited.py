@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
@@ -20,7 +19,9 @@ from loading_scripts.files.readers.headers import Header
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, noting
 from loading_scripts.files.readers.regular_csv import RegularBlock, marks_of, regular_block, with_its_last_row
 from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
-from loading_scripts.files.readers.stray_quotes import unquoted
+
+LOOKED_AT = 16
+"""Of a block's records that span lines, so many are enough to tell whether stray quotes have joined rows."""
 
 
 @dataclass
@@ -76,23 +77,24 @@ class DelimitedReader(Reader):
 
     def _regular(self, data: bytes, block: RegularBlock, start: Place, header: Header) -> tuple[Records, int]:
         """The records that Arrow has read, and which line is next."""
-        (table, marks), first = block, start.number
+        (table, marks), line = block, start.number
         columns = {key: table[str(at)].chunk(0) for key, at in header.wanted.items()}
-        records = Records(start.shard, range(first, first + len(table)), columns, header.names)
-        last = data[data.rfind(b"\n", 0, -1) + 1 :]
+        firsts, lasts = marks.rows() if marks else [np.arange(len(table))] * 2
+        records, last = Records(start.shard, line + firsts, columns, header.names), data.rfind(b"\n", 0, -1) + 1
         if marks:
-            firsts, lasts = marks.rows()
-            records.numbers, last = first + firsts, data[marks.line_ends[firsts[-1] - 1] + 1 if firsts[-1] else 0 :]
-            if marks.has_breaks and self.options.quoting is None:
-                firsts, lasts = firsts[firsts < lasts], lasts[firsts < lasts]
-                records.unquoted = unquoted(marks.lines(firsts, lasts), first + firsts, self.dialect, header.wanted)
-        records.last_row = self.dialect.cells(last.decode().rstrip("\r\n")) if len(last) < BLOCK_SIZE else ()
-        return records, first + len(marks.line_ends if marks else table)
+            edges = np.append(0, marks.line_ends + 1)
+            for at in np.flatnonzero(firsts < lasts)[:LOOKED_AT].tolist() if self.options.quoting is None else ():
+                row = self.dialect.cells(data[edges[firsts[at]] : edges[lasts[at] + 1]].decode())
+                records.unquoted[line + int(firsts[at])] = self._lines_as_rows(row, header.wanted)
+            last = edges[firsts[-1]]
+        if len(data) - last < BLOCK_SIZE:
+            records.last_row = self.dialect.cells(data[last:].decode().rstrip("\r\n"))
+        return records, line + len(marks.line_ends if marks else table)
 
     def _parse(self, text: str, rest: Iterator[str], start: Place, header: Header) -> tuple[Records, int]:
         """Read any block, and say which line is next."""
         names, named, wanted = header.names, header.named, header.wanted
-        lines, broken = LINE.findall(text), dict[int, list[str]]()
+        lines, unquoted = LINE.findall(text), dict[int, dict[str, list[str]]]()
         reader = self.dialect.reader(chain(lines, rest))
         numbers, line, bad = [], start.number, list[FormatError]()
         cells: list[str] = []
@@ -105,18 +107,17 @@ class DelimitedReader(Reader):
                 if row:
                     numbers.append(line)
                     cells += row
-                    if start.number + reader.line_num > line + 1 and self.options.quoting is None:
-                        broken[line] = self._lines(row)
+                    spans_lines = start.number + reader.line_num > line + 1
+                    if spans_lines and self.options.quoting is None and len(unquoted) < LOOKED_AT:
+                        unquoted[line] = self._lines_as_rows(row, wanted)
                 line = start.number + reader.line_num
                 if reader.line_num >= len(lines):
                     break
         except csv.Error as error:
             raise self._quoting_error(Place(start.shard, line), error, lines[line - start.number :]) from None
         columns = {key: cells[at :: len(names)] for key, at in wanted.items()}
-        records = Records(start.shard, numbers, columns, names, bad=bad, last_row=cells[-len(names) :])
-        if broken:
-            records.unquoted = unquoted(pa.array(broken.values()), np.array(list(broken)), self.dialect, wanted)
-        return records, line
+        last_row = cells[-len(names) :]
+        return Records(start.shard, numbers, columns, names, bad=bad, last_row=last_row, unquoted=unquoted), line
 
     def _fitted(self, row: list[str], header: Header, place: Place, line: str) -> list[str]:
         """Look closer at an unusual row. It is nothing if it is blank."""
@@ -127,10 +128,16 @@ class DelimitedReader(Reader):
         )
         return header.fitted(row, place, advice) if any(map(str.strip, row)) else []
 
-    def _lines(self, row: list[str]) -> list[str]:
-        """Those of a row, with the quote that opens its first cell of several lines."""
-        broken = next((at for at, cell in enumerate(row) if "\n" in cell or "\r" in cell), 0)
-        return LINE.findall(self.dialect.delim.join([*row[:broken], f'"{row[broken]}', *row[broken + 1 :]]))
+    def _lines_as_rows(self, row: list[str], wanted: dict[str, int]) -> dict[str, list[str]]:
+        """The wanted cells of each line of a row, if each line would be a whole row but for the quotes."""
+        delim = self.dialect.delim
+        lines = [part.rstrip("\r\n") for part in LINE.findall(delim.join(row)) if part.strip()]
+        if len(lines) < 2 or any(part.count(delim) < len(row) - 1 for part in lines):
+            return {}
+        # Delimiters in the text would shift the cells after it, so those are counted from the end.
+        broken = next(at for at, cell in enumerate(row) if "\n" in cell or "\r" in cell)
+        places = {key: at if at <= broken else at - len(row) for key, at in wanted.items()}
+        return {key: [part.split(delim)[at] for part in lines] for key, at in places.items()}
 
     def _quoting_error(self, place: Place, error: csv.Error, lines: list[str]) -> FormatError:
         if "field limit" in str(error):

@@ -16,9 +16,7 @@ class Twice:
         return "given twice"
 
 
-def from_dicts(
-    shard: Shard, numbers: Any, dicts: Sequence[dict[str, Any]], keys: Sequence[str], unit: str
-) -> Records:
+def from_dicts(shard: Shard, numbers: Any, dicts: Sequence[dict[str, Any]], keys: Sequence[str], unit: str) -> Records:
     if not dicts:
         return Records(shard, numbers, {}, [], unit)
     columns: dict[str, list[Any]] = {EVERY: list(dicts)} if EVERY in keys else {}

@@ -51,14 +51,6 @@ class Piece(NamedTuple):
     """All pieces of a record share this, so that a field can hand on what it has not used yet."""
 
 
-class Unquoted(NamedTuple):
-    """The records whose lines would all be rows but for their quotes."""
-
-    numbers: np.ndarray
-    columns: dict[str, pa.ListArray]
-    """For each record, the cells of those rows."""
-
-
 @dataclass
 class Records:
     """Records as they were written: CSV cells are strings, and JSON and Parquet keep their types."""
@@ -90,7 +82,8 @@ class Records:
     """All cells of the last record, wanted or not."""
     open_column: str | None = None
     """The column in which the file ends, if it ends without a line break."""
-    unquoted: Unquoted | None = None
+    unquoted: dict[int, dict[str, list[str]]] = field(default_factory=dict)
+    """For the first records that span lines, by their line: those lines as columns, if each would be a whole row."""
 
     def __len__(self) -> int:
         return len(self.numbers)

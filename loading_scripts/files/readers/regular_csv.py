@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from loading_scripts.core.arrays import lists, runs
+from loading_scripts.core.arrays import runs
 from loading_scripts.files.line_blocks import in_arrow_memory
 from loading_scripts.files.readers.dialect import Dialect
 
@@ -39,12 +39,6 @@ class Marks(NamedTuple):
         ends, firsts = self.line_ends[self.last_lines], np.append(0, self.last_lines[:-1] + 1)
         is_row = np.diff(ends, prepend=-1) > 1 + (self.codes[ends - 1] == ord("\r"))
         return firsts[is_row], self.last_lines[is_row]
-
-    def lines(self, firsts: np.ndarray, lasts: np.ndarray) -> pa.ListArray:
-        """Those of some rows."""
-        offsets = np.append(0, self.line_ends + 1).astype(np.int32)
-        every = pa.StringArray.from_buffers(len(self.line_ends), pa.py_buffer(offsets), pa.py_buffer(self.codes))
-        return lists(every.take(runs(firsts, lasts + 1 - firsts)), lasts + 1 - firsts)
 
 
 class RegularBlock(NamedTuple):
@@ -72,9 +66,12 @@ def regular_block(data: bytes, dialect: Dialect, wanted: Sequence[int], spare: S
         return None
     names = [str(place) for place in range(len(dialect.names))]
     types = {names[place]: pa.string() for place in (0, *wanted, *spare)}
-    has_breaks, longest = (marks.has_breaks, np.diff(marks.line_ends, prepend=-1).max()) if marks else (False, 0)
-    # Arrow would lose the line feed of a quoted CR LF that lies across two pieces.
-    piece = max(SMALLEST_PIECE, BYTES_PER_COLUMN * len(names), 1 + (len(data) if has_breaks else longest))
+    has_breaks, longest = False, 0
+    if marks:
+        has_breaks, longest = marks.has_breaks, np.diff(marks.line_ends[marks.last_lines], prepend=-1).max()
+    if has_breaks and b"\r" in data:  # Arrow would lose the line feed of a quoted CR LF that lies across two pieces.
+        longest = len(data)
+    piece = max(SMALLEST_PIECE, BYTES_PER_COLUMN * len(names), longest + 1)
     quote = dialect.quoting != "none" and '"'
     try:
         table = csv.read_csv(

@@ -219,6 +219,12 @@ def test_cells_with_line_breaks_are_read_as_by_csv_and_errors_name_their_lines(s
     assert message.startswith(f"a.csv:{lines[bad + 1]}: ")
 
 
+def test_among_many_texts_with_line_breaks_one_may_look_like_two_rows():
+    content = 'sentence,label\n"floors 0,1\nand up",0\n' + '"a\nb",1\n' * 2
+    assert len(sentences("a.csv", content)) == 3
+    assert "swallows 2 lines" in refusal(sentences, "a.csv", content.replace("a\nb", "a"))
+
+
 def test_a_quoted_cr_lf_survives_wherever_it_lies():
     text = "\r\n" * 200_000 + "a"
     for start in ("a", "ab"):
