@@ -1,4 +1,4 @@
-"""Prints the table of docs/performance.md, and fails if a target is missed."""
+"""Prints a table of ratios, of which docs/performance.md has a few, and fails if a target is missed."""
 
 import argparse
 import os

@@ -6,23 +6,18 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
-PANELS = {
-    "Training starts sooner: a cold build": "cold build(?:, stock)?",
-    "Training ends sooner: Trainer with unpad": "train, stock",
-}
+PANELS = {"Builds": "Training starts sooner: a cold build", "Training": "Training ends sooner: Trainer with unpad"}
 
 
 def main() -> None:
     figure = Figure(figsize=(13, 4), layout="constrained")
-    for axes, (title, measure) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
-        found = re.findall(rf"(?m)^\| ([^|]*): {measure} \| ([\d.]+) \| ([\d.]+)-([\d.]+) \|", PAGE.read_text())
-        for name, *ratios in sorted(found, key=lambda row: float(row[1])):
-            median, low, high = map(float, ratios)
-            axes.barh(
-                name.replace("`", ""), median, xerr=[[median - low], [high - median]], color="#9bb8d9", ecolor="#1f4e85"
-            )
+    for axes, (heading, title) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
+        section = PAGE.read_text().partition(f"## {heading}\n")[2].partition("\n## ")[0]
+        found = re.findall(r"(?m)^\| ([^|]*) \| ([\d.]+) \|$", section.replace("`", ""))
+        ratios, names = zip(*sorted((float(ratio), name) for name, ratio in found), strict=True)
+        axes.bar_label(axes.barh(names, ratios, color="#9bb8d9"), padding=3)
         axes.axvline(1, color="grey", linewidth=1)
-        axes.set(title=title, xlabel="Times as fast as stock (median and spread)")
+        axes.set(title=title, xlabel="Times as fast as stock")
     figure.savefig(PAGE.with_suffix(".png"), dpi=100)
 
 

@@ -36,7 +36,7 @@ class ArticlesConfig(TokenizingConfig):
     )
     max_length: int | str = option(AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 512 at most.")
     overflow: str = option(
-        "continue", 'What doesn\'t fit a row goes on in the next (`"continue"`), or is lost (`"drop"`).'
+        "continue", 'Whether a long article continues in the next row (`"continue"`), or is cut (`"drop"`).'
     )
 
     def __post_init__(self) -> None:

@@ -18,7 +18,7 @@ class ChatConfig(ConversationConfig):
 
     completion_key: list[str] | str | None = option(
         "completion",
-        "The column of the assistant's, several to join, or `None` to load only prompts, ready for generation.",
+        "The column of the completion, several to join, or `None` to load only prompts, ready for generation.",
     )
     turns: str = option("all", 'The answers to learn: `"all"`, or only the `"last"`.')
 

@@ -32,7 +32,7 @@ class CorpusConfig(TextConfig):
     NEEDS_LENGTH = True
 
     max_length: int | str = option(
-        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 1,024 at most. A long document goes on."
+        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 1,024 at most. A longer document is split."
     )
     document: str = option("file", 'What one document of a text file is: the `"file"`, a `"paragraph"` or a `"line"`.')
     objective: str | None = option(None, '`"causal"` or `"masked"`. By default the tokenizer decides.')

@@ -30,9 +30,9 @@ class HBertDataConfig(LabelConfig, RecordConfig):
     """Options of the `hbert` format."""
 
     max_seq_len: int = option(
-        256, "Places that each leaf takes up in a file of rows, and the longest leaf made from a page."
+        256, "The padded length of a leaf in a file of rows, and the longest leaf made from a page."
     )
-    max_node_len: int = option(10, "Places that each node takes up: `[CLS]`, its tag and its slots.")
+    max_node_len: int = option(10, "The length of a node: `[CLS]`, its tag and its slots.")
     pad_token_id: int = option(0, "The id that a file of rows is padded with. For pages it is the tokenizer's.")
     tokenizer: TokenizerSpec | None = option(
         None, "For pages: a tokenizer's name or folder, or a tokenizer after `padloom.add_html_tags`."
@@ -40,8 +40,8 @@ class HBertDataConfig(LabelConfig, RecordConfig):
     max_layers: int = option(
         5, "For pages: the layers of a row. What lies deeper is flattened into the leaves of the last one."
     )
-    max_leaves: int = option(64, "For pages: the most leaves in a row. A bigger page goes on in further rows.")
-    bad_pages: str = option("error", 'For pages: `"skip"` leaves out and reports those that would else be errors.')
+    max_leaves: int = option(64, "For pages: the most leaves in a row. A larger page gets several rows.")
+    bad_pages: str = option("error", 'For pages: `"skip"` leaves out and reports pages that would be errors.')
     label_key: list[str] | str | None = None
     keep_text: bool = option(False, "For pages: also store each leaf's text, in `leaf_text`.")
     layout: bool = option(False, "For pages: also store the title, and signals and names for each leaf and node.")
@@ -51,7 +51,7 @@ class HBertDataConfig(LabelConfig, RecordConfig):
         "For pages: a CSS selector for each field, which gives `leaf_labels`. A dict, or texts like `price=.price`.",
     )
     split_inline: bool | None = option(
-        None, "For pages: give each inline element, such as a `span`, leaves of its own. By default, with `selectors`."
+        None, "For pages: give each inline element, such as a `span`, leaves of its own. `selectors` turns it on."
     )
 
     def __post_init__(self) -> None:

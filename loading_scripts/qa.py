@@ -22,7 +22,7 @@ class QAConfig(PlacingConfig):
     KEY_OPTION, AUTO_LENGTH = "context_key", 384
 
     max_length: int | str = option(
-        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 384 at most. A long context goes on."
+        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 384 at most. A longer context is split."
     )
     question_key: str = option("question", "The column of the question.")
     context_key: str = option("context", "The column of the text that holds its answer.")

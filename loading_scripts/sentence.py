@@ -37,7 +37,7 @@ class SentenceConfig(LabelConfig, WindowConfig, TextConfig):
     )
     text_pair_key: list[str] | str | None = option(None, "The column of the second text of a pair, or several.")
     label_from: str | None = option(None, 'With `"folder"`, each `.txt` file is one text, and its folder is its class.')
-    overflow: str = option("truncate", 'With `"windows"`, a long text is not cut, but goes on in rows that overlap.')
+    overflow: str = option("truncate", 'With `"windows"`, a long text is split into overlapping rows, not truncated.')
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,7 +22,7 @@ class SpansConfig(PlacingConfig):
     KEY_OPTION, AUTO_LENGTH = "text_key", 512
 
     max_length: int | str = option(
-        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 512 at most. A long text goes on."
+        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 512 at most. A longer text is split."
     )
     text_key: str = option("text", "The column of the text. A dotted key reaches into nested records.")
     spans_key: str | None = option(

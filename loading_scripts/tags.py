@@ -31,7 +31,7 @@ class TagsConfig(RecordConfig):
     KEY_OPTION, NEEDS_LENGTH = "tokens_key", True
 
     max_length: int | str = option(
-        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 1,024 at most. A long sentence goes on."
+        AUTO, "Longest row, in tokens: by default the tokenizer's limit, and 1,024 at most. A longer sentence is split."
     )
     tokens_key: str = option("tokens", "The key of a record's list of words.")
     tags_key: str | None = option("tags", "The key of its list of tags, or `None` to load no tags.")

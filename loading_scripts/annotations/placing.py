@@ -20,7 +20,7 @@ class PlacingConfig(WindowConfig):
 
     offsets: str | None = option(
         None,
-        'How the files count: `"codepoints"` as Python does, or `"utf16"` as JavaScript does. By default the first, '
+        'The unit of offsets: `"codepoints"` as Python does, or `"utf16"` as JavaScript does. By default the first, '
         "and a span that fits only the second is an error.",
     )
     misplaced: str = option(

@@ -21,15 +21,15 @@ class ConversationConfig(RecordConfig):
     )
     overflow: str = option("error", 'What to do with a longer conversation: `"error"`, `"drop"` or `"truncate"`.')
     prompt_key: list[str] | str = option(
-        "prompt", "For records of two texts, the column of the user's. Several are joined by a blank line."
+        "prompt", "The column of the prompt. Several columns are joined by a blank line."
     )
     omit: list[str] | None = option(None, f"What to leave out on purpose: any of `{'`, `'.join(OMITTABLE)}`.")
     special_tokens: list[str] | None = option(
-        None, "The special tokens that a message means as tokens where it spells them. With `[]`, all stay text."
+        None, "Special tokens to parse as tokens when they appear in a message. With `[]`, all stay text."
     )
     chat_template: str | None = option(None, "A template, or the path of a `.jinja` file, in place of the tokenizer's.")
     chat_template_kwargs: dict[str, Any] | str | None = option(
-        None, "Arguments of the template, as a dict or in JSON. A record's own come first."
+        None, "Arguments of the template, as a dict or in JSON. A record's own override them."
     )
 
     def __post_init__(self) -> None:

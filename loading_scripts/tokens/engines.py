@@ -92,7 +92,7 @@ class Engine:
     def _agrees(self, faster: Encode, texts: pa.StringArray) -> bool:
         if all(map(np.array_equal, faster(texts), self.exact(texts))):
             return True
-        logging.getLogger("padloom").info("padloom: the faster engine gives other ids, so `tokenizers` goes on.")
+        logging.getLogger("padloom").info("padloom: the faster engine gives other ids, so `tokenizers` is used.")
         self.faster, self._bytes_to_loading = None, float("inf")
         return False
 

@@ -96,5 +96,5 @@ def _resuming(trial: Trial) -> Iterator[Problem]:
     for rows, _ in enumerate(trial.dataset, 1):
         if rows > (arguments.max_steps - 1) * step or time.monotonic() > deadline:
             return
-    cause = "The run goes past the end of the stream. Resumed from there, it would not go on with the same batches."
+    cause = "The run goes past the end of the stream. Resumed from there, it would not get the same batches."
     yield Problem("resume differs", cause, "Train on dataset.repeat(None).")
