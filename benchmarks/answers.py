@@ -22,7 +22,7 @@ ROWS, QUESTIONS, NEW_TOKENS = 20_000, 64, 16
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    for part in (generated, labelled, memory):
+    for part in (generated, labelled, one_row, memory):
         yield from part(replace(bench, rounds=1))
 
 
@@ -34,9 +34,9 @@ def _classifier(bench: Bench, **config: Any) -> str:
     return str(folder)
 
 
-def labelled(bench: Bench) -> Iterator[Result]:
+def _race(bench: Bench, rows: int, *baselines: str) -> dict[str, list[float]]:
     model, folder = _classifier(bench), Path(bench.new_cache())
-    pd.DataFrame({"text": paragraphs(bench)[:ROWS]}).to_csv(source := folder / "texts.csv", index=False)
+    pd.DataFrame({"text": paragraphs(bench)[:rows]}).to_csv(source := folder / "texts.csv", index=False)
 
     def job(side: str) -> None:
         command = ["padloom", "predict", model, source, "--output"]
@@ -45,11 +45,20 @@ def labelled(bench: Bench) -> Iterator[Result]:
             [sys.executable, "-m", *map(str, command), folder / f"{side}.csv"], check=True, capture_output=True
         )
 
-    times = bench.race({side: partial(job, side) for side in ("ours", "loop", "pipeline")}, warm_up=False)
+    times = bench.race({side: partial(job, side) for side in ("ours", *baselines)}, warm_up=False)
     if len({tuple(pd.read_csv(folder / f"{side}.csv")["prediction"]) for side in times}) > 1:
         raise RuntimeError("The labels differ.")
+    return times
+
+
+def labelled(bench: Bench) -> Iterator[Result]:
+    times = _race(bench, ROWS, "loop", "pipeline")
     yield speedup(f"`predict`: {ROWS:,} paragraphs, `pipeline`", times, "pipeline", at_least=2.5)
     yield speedup(f"`predict`: {ROWS:,} paragraphs, a sorted loop", times, "loop", at_least=0.95)
+
+
+def one_row(bench: Bench) -> Iterator[Result]:
+    yield speedup("`predict`: one row, a loop", _race(replace(bench, rounds=3), 1, "loop"), "loop", at_least=1)
 
 
 def generated(bench: Bench) -> Iterator[Result]:

@@ -93,6 +93,17 @@ def qwen_like() -> tuple[Any, Any]:
     return tokenizer, model
 
 
+def _with_a_call(texts: list[str]) -> dict[str, Any]:
+    question, result, answer = (text[:2000] for text in texts)
+    call = {"type": "function", "function": {"name": "search", "arguments": {"query": question[:40]}}}
+    schema = {"type": "object", "properties": {"query": {"type": "string"}}}
+    turns = [("user", question), ("assistant", ""), ("tool", result), ("assistant", answer)]
+    messages: list[Any] = [{"role": role, "content": content} for role, content in turns]
+    messages[1]["tool_calls"] = [call]
+    tool = {"name": "search", "description": "Search the web.", "parameters": schema}
+    return {"messages": messages, "tools": [{"type": "function", "function": tool}]}
+
+
 def chat(bench: Bench) -> Iterator[Result]:
     from trl import SFTConfig, SFTTrainer
 
@@ -102,10 +113,13 @@ def chat(bench: Bench) -> Iterator[Result]:
     arguments = SFTConfig(bench.new_cache(), assistant_only_loss=True, max_length=4096, bf16=False)
     trainer = SFTTrainer(model, arguments, train_dataset=mapped(bench, path).take(2), processing_class=tokenizer)
 
-    def stock() -> Any:
-        return trainer._prepare_dataset(mapped(bench, path), tokenizer, arguments, False, None, "train").select_columns(
-            ["input_ids", "labels"]
-        )
+    def stock(path: Path = path) -> Any:
+        rows = trainer._prepare_dataset(mapped(bench, path), tokenizer, arguments, False, None, "train")
+        return rows.select_columns(["input_ids", "labels"])
+
+    calls = saved(bench, (_with_a_call(texts[at : at + 3]) for at in range(0, 9000, 3)))
+    ours = partial(build, bench, "chat", calls, tokenizer, max_length=4096)
+    yield from compared(bench, "chat with tools", ours, partial(stock, calls), 3, None)
 
     ours = partial(build, bench, "chat", path, tokenizer, max_length=4096)
     yield from compared(bench, "chat", ours, stock, 4, (collators.CausalCollator(tokenizer), trainer.data_collator))

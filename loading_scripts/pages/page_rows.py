@@ -65,22 +65,27 @@ class RowMaker:
         if details := [page.details for page in outlines if page.details]:
             layouts = PageLayouts(details, [page.text for page in outlines], ids, lengths)
             spans = np.concatenate([leaves, *(page.nodes for page in pages)])
-            layers = [columns[name] for name in ("token_layer_index", "node_layer_index")]
-            owners = [np.arange(len(sizes)).repeat(sizes).repeat(own.value_lengths()) for own in layers]
-            is_root = np.concatenate([own.values for own in layers]) == 1
-            signals, names = layouts.of(Items(spans[:, 0], spans[:, 1], np.concatenate(owners), is_root), self.encoder)
-            for name, values in (
-                ("layout", pa.FixedSizeListArray.from_arrays(signals.ravel(), len(SIGNALS))),
-                ("names", names),
-            ):
-                each[f"leaf_{name}"] = values[: len(leaves)]
-                columns[f"node_{name}"] = pa.ListArray.from_arrays(layers[1].offsets, values[len(leaves) :])
-            columns["title"] = pa.array([own.title for own in details], pa.string()).take(
-                np.arange(len(sizes)).repeat(sizes)
-            )
+            columns |= self._layout(layouts, spans, columns, np.arange(len(sizes)).repeat(sizes))
         offsets = columns["token_input_ids"].offsets
         columns |= {name: pa.ListArray.from_arrays(offsets, values) for name, values in each.items()}
         return columns | {"part": pa.array(runs(np.zeros_like(sizes), sizes), pa.int32())}, sizes
+
+    def _layout(
+        self, layouts: PageLayouts, spans: np.ndarray, columns: dict[str, pa.Array], pages: np.ndarray
+    ) -> dict[str, pa.Array]:
+        """`spans` are those of all leaves and then of all nodes, and `pages` has each row's page."""
+        leaves, nodes = columns["token_layer_index"], columns["node_layer_index"]
+        owners = np.concatenate([pages.repeat(own.value_lengths()) for own in (leaves, nodes)])
+        items = Items(spans[:, 0], spans[:, 1], owners, np.concatenate([leaves.values, nodes.values]) == 1)
+        signals, names = layouts.of(items, self.encoder)
+        found = {"title": pa.array([page.title for page in layouts.pages], pa.string()).take(pages)}
+        for name, values in (
+            ("layout", pa.FixedSizeListArray.from_arrays(signals.ravel(), len(SIGNALS))),
+            ("names", names),
+        ):
+            found[f"leaf_{name}"] = pa.ListArray.from_arrays(leaves.offsets, values[: len(leaves.values)])
+            found[f"node_{name}"] = pa.ListArray.from_arrays(nodes.offsets, values[len(leaves.values) :])
+        return found
 
     def _pages(self, pages: Sequence[Outline], text_ids: np.ndarray, text_lengths: np.ndarray) -> Iterator[Page | None]:
         # 1. Spell out all symbols as one stream of tokens.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import AddedToken, normalizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 import padloom
 from loading_scripts.tokens import engines
@@ -54,6 +54,33 @@ def test_real_text_in_many_scripts(engine, real):
     lines = [(real / name).read_text()[:100_000] for name in ("nsmc/validation.txt", "fewclue_tnews/test.json")]
     with gzip.open(real / "wcxb_text/documents.jsonl.gz") as file:
         assert_agrees(engine, pages + lines + [json.loads(next(file))["text"] for _ in range(30)])
+
+
+def of_the_kind(family):
+    """A small tokenizer with that family's pipeline."""
+    digits = {"Qwen": r"\p{N}", "Llama 3": r"\p{N}{1,3}"}.get(family)
+    backend = Tokenizer(models.BPE(ignore_merges=family == "Llama 3", byte_fallback=not digits))
+    if digits:
+        words = rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*"
+        split = pre_tokenizers.Split(Regex(words + r"|\s*[\r\n]+|\s+(?!\S)|\s+"), "isolated")
+        backend.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
+        backend.normalizer = normalizers.NFC() if family == "Qwen" else None
+        first = {"initial_alphabet": pre_tokenizers.ByteLevel.alphabet()}
+    else:
+        backend.normalizer = normalizers.Replace(" ", "▁")
+        backend.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+        first = {"special_tokens": [f"<0x{byte:02X}>" for byte in range(256)]}
+    backend.train_from_iterator(TEXTS[:500], trainers.BpeTrainer(vocab_size=600, show_progress=False, **first))
+    return Tokenizer.from_str(json.dumps(json.loads(backend.to_str()) | {"added_tokens": []}))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["Qwen", "Llama 3", "Gemma"])
+def test_the_pipelines_of_chat_models(family):
+    engine = engines.Engine(of_the_kind(family))
+    engine.load_faster()
+    assert engine.faster
+    assert_agrees(engine, [*TEXTS, *(f"{chr(point)} a{chr(point)}'S 1{chr(point)}\n " for point in range(0xD800))])
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

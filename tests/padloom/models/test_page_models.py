@@ -1,4 +1,5 @@
 import copy
+import json
 
 import pytest
 import torch
@@ -16,7 +17,7 @@ from collators import HBertCollator
 from padloom.demo import SAMPLES
 from padloom.models import HBertForLeafClassification, HBertForPageClassification, HBertForPreTraining, HBertModel
 from tests.families import tiny_model
-from tests.helpers import jsonl, write
+from tests.helpers import ROOT, jsonl, write
 from tests.plain_hbert import random_row
 from tests.unpadding import assert_close
 
@@ -211,3 +212,12 @@ def test_leaves_come_in_document_order():
     assert list(padloom.predictions(trainer_for(made(HBertForLeafClassification), rows), rows)["leaf_text"]) == list(
         "abcdef"
     )
+
+
+def test_a_checkpoint_from_before_the_layout_gives_its_old_outputs():
+    folder = ROOT / "tests/checkpoints/page-model-1"
+    model, info = HBertForLeafClassification.from_pretrained(folder, output_loading_info=True)
+    rows = padloom.load_dataset("hbert", "html", data_files=SAMPLES / "hbert/lamp.html", tokenizer=TINY, layout=True)
+    logits = model(**HBertCollator(TINY)(rows["train"].to_list())).logits
+    assert not any(info.values())
+    assert_close(logits, torch.tensor(json.loads((folder / "logits.json").read_text())))
