@@ -1,5 +1,7 @@
 """The `padloom` command."""
 
+import atexit
+import gc
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +22,9 @@ app.add_typer(cache.app, name="cache")
 @app.callback()
 def main() -> None:
     """From raw files to a trained model and its answers, fast and never silently wrong."""
+    # torch and transformers make a million objects as they load. Searching those for cycles would take over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @app.command(cls=EachFlagOnce)

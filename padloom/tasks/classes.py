@@ -6,9 +6,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.stats import spearmanr
-from seqeval.metrics import f1_score as entity_f1
-from sklearn.metrics import accuracy_score, f1_score, root_mean_squared_error
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
 
 from loading_scripts.core.arrays import IGNORE
@@ -17,6 +14,7 @@ from padloom.models import StatefulConfig, StatefulForSequenceClassification
 from padloom.predicting.options import label_options
 from padloom.predicting.tags import TagAnswers
 from padloom.predicting.windows import record_means
+from padloom.tasks.metrics import accuracy_score, entity_f1, f1_score, root_mean_squared_error, spearmanr
 from padloom.tasks.task import Task
 
 ENTITY_TAG = re.compile(r"O|[BIESLU]-.+")

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sacrebleu import corpus_chrf
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, Seq2SeqTrainer
 
 from collators import CausalCollator, LeftToRightCollator, MaskedCollator
@@ -16,6 +15,7 @@ from padloom.formats.provenance import format_of, known_tokenizer
 from padloom.models import StatefulConfig, StatefulModel
 from padloom.predicting.language import GeneratedAnswers, MaskedAnswers, PerplexityAnswers, stop_ids, token_losses
 from padloom.tasks.classes import RECURRENT
+from padloom.tasks.metrics import corpus_chrf
 from padloom.tasks.task import Task
 
 

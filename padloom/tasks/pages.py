@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.metrics import f1_score
 from transformers import AutoConfig, AutoModel
 
 from padloom.models import HBertConfig, HBertForLeafClassification, HBertForPageClassification, HBertForPreTraining
 from padloom.predicting.pages import PageAnswers
 from padloom.tasks.classes import FOR_ROWS, Labelling, class_metrics
+from padloom.tasks.metrics import f1_score
 from padloom.tasks.task import Task
 
 MOST_RIVALS = 8

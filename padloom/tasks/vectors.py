@@ -4,14 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow.compute as pc
-from sklearn.metrics import accuracy_score, root_mean_squared_error
-from sklearn.preprocessing import StandardScaler
 
 from loading_scripts.core.arrays import IGNORE
 from padloom.fetch.tables import lengths_of, tables_of
 from padloom.formats.provenance import options_of
 from padloom.models import VectorConfig, VectorModel
 from padloom.predicting.vectors import DecodedAnswers
+from padloom.tasks.metrics import StandardScaler, accuracy_score, root_mean_squared_error
 from padloom.tasks.task import Task
 
 
