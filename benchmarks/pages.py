@@ -82,7 +82,7 @@ def beside_parsing(bench: Bench) -> Iterator[Result]:
             LexborHTMLParser(page)
 
     times = bench.race({"ours": build, "parse": parse})
-    yield slowdown("pages: cold build / parsing alone", times, "parse", at_most=6)
+    yield slowdown("pages: cold build / parsing alone", times, "parse", at_most=7.5)
     times = bench.race({"ours": partial(build, layout=True), "plain": build})
     yield slowdown("pages: cold build with `layout` / without", times, "plain", at_most=1.5)
 

@@ -17,7 +17,7 @@ def main() -> None:
         ratios, names = zip(*sorted((float(ratio), name) for name, ratio in found), strict=True)
         axes.bar_label(axes.barh(names, ratios, color="#9bb8d9"), padding=3)
         axes.axvline(1, color="grey", linewidth=1)
-        axes.set(title=title, xlabel="Times as fast as stock")
+        axes.set(title=title, xlabel="Times as fast as stock", xlim=(0, 1.1 * ratios[-1]))
     figure.savefig(PAGE.with_suffix(".png"), dpi=100)
 
 
