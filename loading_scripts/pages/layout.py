@@ -24,7 +24,7 @@ NAME_IDS, MOST_NAMES = 1 << 13, 96
 WORD = re.compile(r"[A-Z]?[a-z]+[1-6]?|[A-Z]+(?![a-z])")
 
 
-class Items(NamedTuple):
+class TreeItems(NamedTuple):
     """The leaves and nodes of some pages. Their places count only the tokens of text, through all those pages."""
 
     start: np.ndarray
@@ -51,7 +51,7 @@ class PageLayouts:
         above = ranked[ranked.searchsorted((self.depths - 1) * len(own) + own)] % len(own)
         self.parents = np.where(self.depths > 0, above, own)
 
-    def of(self, items: Items, encoder: Encoder) -> tuple[np.ndarray, pa.ListArray]:
+    def of(self, items: TreeItems, encoder: Encoder) -> tuple[np.ndarray, pa.ListArray]:
         """Each item's signals, and the ids of its names."""
         elements = np.maximum(self.end.searchsorted(items.end), self.first_elements[items.page])
         outside = np.arange(len(elements))
@@ -59,7 +59,7 @@ class PageLayouts:
             elements[outside] = self.parents[elements[outside]]
         return self._signals(items, elements, encoder), self._names(items, elements)
 
-    def _signals(self, items: Items, elements: np.ndarray, encoder: Encoder) -> np.ndarray:
+    def _signals(self, items: TreeItems, elements: np.ndarray, encoder: Encoder) -> np.ndarray:
         """Prose is the text outside links."""
         start, end, page, _ = items
         page_start, page_end = self.page_edges[page], self.page_edges[page + 1]
@@ -116,7 +116,7 @@ class PageLayouts:
         pairs = zip(np.split(self.ids, self.page_edges[1:-1]), np.split(ids, sizes.cumsum()[:-1]), strict=True)
         return np.concatenate([np.isin(own, title, kind="table") for own, title in pairs]), sizes
 
-    def _names(self, items: Items, elements: np.ndarray) -> pa.ListArray:
+    def _names(self, items: TreeItems, elements: np.ndarray) -> pa.ListArray:
         """Those of the innermost element around an item, and of its wrappers. A root has all above it."""
         distinct = self.names.dictionary_encode()
         each = [_ids(name[:LONGEST]) for name in distinct.dictionary.to_pylist()]

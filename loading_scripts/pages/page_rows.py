@@ -11,7 +11,7 @@ import pyarrow as pa
 from loading_scripts.core.arrays import IGNORE, runs, starts
 from loading_scripts.core.counts import Counts
 from loading_scripts.pages.layering import Item, Layering
-from loading_scripts.pages.layout import SIGNALS, Items, PageLayouts
+from loading_scripts.pages.layout import SIGNALS, PageLayouts, TreeItems
 from loading_scripts.pages.leaf_labels import by_content, by_selectors
 from loading_scripts.pages.leaf_text import LeafText
 from loading_scripts.pages.outline import TEXT, Outline
@@ -76,7 +76,7 @@ class RowMaker:
         """`spans` are those of all leaves and then of all nodes, and `pages` has each row's page."""
         leaves, nodes = columns["token_layer_index"], columns["node_layer_index"]
         owners = np.concatenate([pages.repeat(own.value_lengths()) for own in (leaves, nodes)])
-        items = Items(spans[:, 0], spans[:, 1], owners, np.concatenate([leaves.values, nodes.values]) == 1)
+        items = TreeItems(spans[:, 0], spans[:, 1], owners, np.concatenate([leaves.values, nodes.values]) == 1)
         signals, names = layouts.of(items, self.encoder)
         found = {"title": pa.array([page.title for page in layouts.pages], pa.string()).take(pages)}
         for name, values in (

@@ -18,7 +18,7 @@ from loading_scripts.pages.rows import FIRST_SLOT
 from loading_scripts.pages.tags import PageIds, add_html_tags
 from loading_scripts.tokens.tokenizers import TokenizerSpec, load_tokenizer
 from padloom.models.config import HBertConfig
-from padloom.models.layout import Dense, LayoutPass, Sums
+from padloom.models.layout import Dense, LayoutPass, WeightedSums
 from padloom.models.trees import Trees
 from padloom.unpadding.subclass import real_states
 
@@ -191,7 +191,9 @@ class HBertModel(HBertPreTrainedModel):
         if self.config.light:
             is_text = ((batch["attention_mask"] > 0) & (batch["inputs_type_idx"] == 0))[trees.is_leaf][:, 1:]
             ids, owners = batch["token_input_ids"][trees.is_leaf][:, 1:][is_text], is_text.nonzero()[:, 0]
-            texts = Sums.of(owners, ids, torch.ones_like(ids).float(), len(is_text))(self.encoder.table.weight.detach())
+            texts = WeightedSums.of(owners, ids, torch.ones_like(ids).float(), len(is_text))(
+                self.encoder.table.weight.detach()
+            )
             nodes, leaves = self.layout(texts, trees, batch)
             return States(trees, leaves[:0], owners[:0], nodes[:, None], nodes, leaves)
         states = self._through_layers(batch, trees)

@@ -18,8 +18,8 @@ class Dense(nn.Linear):
     """Its first weights fit its width."""
 
 
-class Sums(NamedTuple):
-    """Weighted sums of some states for each of some others."""
+class WeightedSums(NamedTuple):
+    """For each target, a weighted sum of the states of its sources."""
 
     sources: Tensor
     offsets: Tensor
@@ -60,13 +60,13 @@ class LayoutPass(nn.Module):
         rows, own = trees.pages[len(nodes) :], torch.arange(len(leaves), device=leaves.device)
         sizes = (2 * signals[:, SIGNALS.index("length")]).exp()  # About the root of the number of tokens.
         below, above, distances = trees.ancestors()
-        subtrees = Sums.of(above, below, sizes[below], len(nodes))
+        subtrees = WeightedSums.of(above, below, sizes[below], len(nodes))
         ancestors = (
-            Sums.of(below, above, DECAY**distances + 1e-9, len(leaves)),
-            Sums.of(below, above, torch.full_like(distances, 0.2), len(leaves), mean=False),
+            WeightedSums.of(below, above, DECAY**distances + 1e-9, len(leaves)),
+            WeightedSums.of(below, above, torch.full_like(distances, 0.2), len(leaves), mean=False),
         )
         neighbours = _neighbours(signals[:, SIGNALS.index("start")], rows, sizes)
-        whole_rows = Sums.of(rows, own, sizes, len(trees.is_leaf))
+        whole_rows = WeightedSums.of(rows, own, sizes, len(trees.is_leaf))
         for up, down in zip(self.up, self.down, strict=True):
             read = _normed(leaves)
             nodes = nodes + up(torch.cat([_normed(nodes), subtrees(read)], 1))
@@ -79,7 +79,7 @@ class LayoutPass(nn.Module):
         """In training some names are left out, as each site has its own."""
         owners, places = names.nonzero().T
         weights = functional.dropout(names.count_nonzero(1)[owners] ** -0.5, NAME_DROPOUT, self.training)
-        named = Sums.of(owners, names[owners, places], weights, len(names), mean=False)(self.names.weight)
+        named = WeightedSums.of(owners, names[owners, places], weights, len(names), mean=False)(self.names.weight)
         return self.signals((4 * signals - 2).to(named.dtype)) + named
 
 
@@ -87,7 +87,7 @@ def _normed(states: Tensor) -> Tensor:
     return functional.layer_norm(states, states.shape[1:])
 
 
-def _neighbours(starts: Tensor, rows: Tensor, sizes: Tensor) -> list[Sums]:
+def _neighbours(starts: Tensor, rows: Tensor, sizes: Tensor) -> list[WeightedSums]:
     """For each leaf, in document order: the one before, the one after, and the `NEAR` ones on each side."""
     order = starts.argsort(stable=True)
     order, found = order[rows[order].argsort(stable=True)], []
@@ -96,7 +96,7 @@ def _neighbours(starts: Tensor, rows: Tensor, sizes: Tensor) -> list[Sums]:
         later = places + torch.arange(1, reach + 1, device=order.device)
         firsts, seconds = (order[own[later < len(order)]] for own in (places.expand_as(later), later))
         firsts, seconds = (own[rows[firsts] == rows[seconds]] for own in (firsts, seconds))
-        found += [Sums.of(a, b, sizes[b], len(order)) for a, b in ((firsts, seconds), (seconds, firsts))]
+        found += [WeightedSums.of(a, b, sizes[b], len(order)) for a, b in ((firsts, seconds), (seconds, firsts))]
     return found
 
 
