@@ -90,19 +90,18 @@ def _spelled(encoder: Encoder, words: pa.StringArray) -> Tokens:
 def _mended(tokens: Tokens, is_right: np.ndarray, encoder: Encoder, texts: pa.StringArray) -> Tokens:
     """The other texts get their places from the tokenizer."""
     if not is_right.all():
-        tokens.places[~is_right.repeat(tokens.lengths)] = _whole(encoder, texts.filter(~is_right)).places
+        tokens.places[~is_right.repeat(tokens.lengths)] = _exact_places(encoder, texts.filter(~is_right))
     return tokens
 
 
-def _whole(encoder: Encoder, texts: pa.StringArray) -> Tokens:
+def _exact_places(encoder: Encoder, texts: pa.StringArray) -> np.ndarray:
     strings, found = texts.to_pylist(), []
     for part in in_calls(texts):
         encodings = encoder.placing_backend.encode_batch(strings[part], add_special_tokens=False)
-        ids = np.fromiter(chain.from_iterable(own.ids for own in encodings), np.int32)
         places = np.fromiter(chain.from_iterable(chain.from_iterable(own.offsets for own in encodings)), np.int64)
         lengths = np.fromiter(map(len, encodings), np.int64)
-        found.append((ids, _tidied(places.reshape(-1, 2), lengths, strings[part]), lengths))
-    return Tokens(*map(np.concatenate, zip(*found, strict=True)))
+        found.append(_tidied(places.reshape(-1, 2), lengths, strings[part]))
+    return np.concatenate(found)
 
 
 def _tidied(places: np.ndarray, lengths: np.ndarray, texts: list[str]) -> np.ndarray:
