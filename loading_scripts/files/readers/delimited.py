@@ -14,10 +14,11 @@ from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import TOO_LARGE
 from loading_scripts.files.line_blocks import line_blocks
+from loading_scripts.files.readers.csv_marks import marks_of
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.headers import Header
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, noting
-from loading_scripts.files.readers.regular_csv import RegularBlock, marks_of, regular_block, with_its_last_row
+from loading_scripts.files.readers.regular_csv import RegularBlock, regular_block, with_its_last_row
 from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
 
 LOOKED_AT = 16
@@ -67,28 +68,26 @@ class DelimitedReader(Reader):
             for data in (with_its_last_row(data, self.dialect, blocks.lines()) for data in blocks):
                 if marks := marks_of(data, self.dialect):
                     yield np.diff(marks.line_ends[marks.last_lines] + 1, prepend=0)
-                    continue
-                sizes, left = [], len(data)
-                for _, lines in self.dialect.rows_with_lines(chain(LINE.findall(data.decode()), blocks.lines())):
-                    sizes.append(len("".join(lines).encode()))
-                    if (left := left - sizes[-1]) <= 0:
-                        break
-                yield sizes
+                else:
+                    rows = self.dialect.rows_of_block(data, blocks.lines())
+                    yield [len("".join(lines).encode()) for _, lines in rows]
 
     def _regular(self, data: bytes, block: RegularBlock, start: Place, header: Header) -> tuple[Records, int]:
         """The records that Arrow has read, and which line is next."""
         (table, marks), line = block, start.number
         columns = {key: table[str(at)].chunk(0) for key, at in header.wanted.items()}
         firsts, lasts = marks.rows() if marks else [np.arange(len(table))] * 2
-        records, last = Records(start.shard, line + firsts, columns, header.names), data.rfind(b"\n", 0, -1) + 1
+        records = Records(start.shard, line + firsts, columns, header.names)
         if marks:
             edges = np.append(0, marks.line_ends + 1)
             for at in np.flatnonzero(firsts < lasts)[:LOOKED_AT].tolist() if self.options.quoting is None else ():
                 row = self.dialect.cells(data[edges[firsts[at]] : edges[lasts[at] + 1]].decode())
                 records.unquoted[line + int(firsts[at])] = self._lines_as_rows(row, header.wanted)
-            last = edges[firsts[-1]]
-        if len(data) - last < BLOCK_SIZE:
-            records.last_row = self.dialect.cells(data[last:].decode().rstrip("\r\n"))
+            last = data[edges[firsts[-1]] : edges[lasts[-1] + 1]]
+        else:
+            last = data[data.rfind(b"\n", 0, -1) + 1 :].splitlines()[-1]
+        if len(last) < BLOCK_SIZE:
+            records.last_row = self.dialect.cells(last.decode())
         return records, line + len(marks.line_ends if marks else table)
 
     def _parse(self, text: str, rest: Iterator[str], start: Place, header: Header) -> tuple[Records, int]:

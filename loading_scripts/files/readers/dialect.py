@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, tee
+from itertools import chain, islice, tee
 from typing import Any
 
 from loading_scripts.files.limits import LARGEST_RECORD
@@ -38,6 +38,14 @@ class Dialect:
         for row in reader:
             yield row, list(islice(raw, reader.line_num - done))
             done = reader.line_num
+
+    def rows_of_block(self, data: bytes, rest: Iterator[str]) -> Iterator[tuple[list[str], list[str]]]:
+        """The same for the rows that begin in a block. The last may take lines from the `rest` of the file."""
+        left = len(own := LINE.findall(data.decode()))
+        for row, lines in self.rows_with_lines(chain(own, rest)):
+            yield row, lines
+            if (left := left - len(lines)) <= 0:
+                return
 
     def cells(self, line: str) -> list[str]:
         """One line by itself. If its quotes are broken, they are text."""

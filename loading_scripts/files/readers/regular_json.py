@@ -1,7 +1,7 @@
 """Parses the regular blocks of JSON Lines with Arrow, which is much faster than `json`.
 
-Arrow guesses types and tells no line numbers. So it gets only blocks in which every line is one object, whose wanted
-values have the plain types of the first line's. `json` reads all others, and says what is wrong with them.
+Arrow guesses types and tells no line numbers. So it gets only blocks in which every line is one object or empty, and
+the wanted values have the plain types of the first line's. `json` reads all others, and says what is wrong with them.
 """
 
 import re
@@ -31,10 +31,11 @@ LARGEST_BLOCK = 8 * BLOCK_SIZE
 
 def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records | None:
     """The lines of `data`, of which the first is at `start`, or `None` if they need a closer look."""
-    if EVERY in keys or len(data) > LARGEST_BLOCK or (ends := _ends_of_objects(data)) is None:
+    if EVERY in keys or len(data) > LARGEST_BLOCK or (lines := _lines_of_objects(data)) is None:
         return None
+    numbers, starts, ends = lines
     try:
-        first, last = (parse_object(line.decode(), start) for line in (data[: ends[0]], data[ends[-2] :]))
+        first, last = (parse_object(data[starts[at] : ends[at]].decode(), start) for at in (0, -1))
         types = _types(first, keys)
         if None in types.values():
             return None
@@ -53,20 +54,20 @@ def regular_records(data: bytes, start: Place, keys: Sequence[str]) -> Records |
     ):
         return None
     both = from_dicts(start.shard, [], [first, last], [], start.unit)
-    numbers = range(start.number, start.number + len(ends))
-    return replace(both, numbers=numbers, columns=columns, names=all_names(first, sorted(present)))
+    return replace(both, numbers=start.number + numbers, columns=columns, names=all_names(first, sorted(present)))
 
 
-def _ends_of_objects(data: bytes) -> np.ndarray | None:
-    """Where the lines end, if each is in braces and has too few brackets to be nested too deeply."""
+def _lines_of_objects(data: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The index, start and end of each line but the empty ones, if all are in braces and have few brackets."""
     codes = np.frombuffer(data, np.uint8)
-    ends = np.append(np.flatnonzero(codes[:-1] == ord("\n")), len(data) - data.endswith(b"\n"))
-    if len(ends) < FEWEST_LINES or not data.startswith(b"{"):
-        return None
-    if (codes[ends - 1] != ord("}")).any() or (codes[ends[:-1] + 1] != ord("{")).any():
+    ends = np.append(np.flatnonzero(codes == ord("\n")), len(data))
+    starts = np.append(0, ends[:-1] + 1)
+    numbers = np.flatnonzero(starts < ends)
+    starts, ends = starts[numbers], ends[numbers]
+    if len(ends) < FEWEST_LINES or (codes[starts] != ord("{")).any() or (codes[ends - 1] != ord("}")).any():
         return None
     brackets = np.flatnonzero(codes | 0x20 == ord("{"))  # That bit turns [ into {.
-    return ends if np.diff(brackets.searchsorted(ends), prepend=0).max() <= DEEPEST_JSON else None
+    return (numbers, starts, ends) if np.diff(brackets.searchsorted(ends), prepend=0).max() <= DEEPEST_JSON else None
 
 
 def _inner_keys(record: dict[str, Any], keys: Sequence[str]) -> dict[str, list[str]]:

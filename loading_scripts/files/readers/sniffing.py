@@ -5,16 +5,17 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, islice, product
+from itertools import islice, product
 
 from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import LARGEST_HEADER
 from loading_scripts.files.line_blocks import line_blocks
-from loading_scripts.files.readers.dialect import LINE, Dialect
+from loading_scripts.files.readers.csv_marks import marks_of
+from loading_scripts.files.readers.dialect import Dialect
 from loading_scripts.files.readers.headers import HEADER_WITHIN, filled, is_header, no_header
 from loading_scripts.files.readers.records import ReaderOptions, folded
-from loading_scripts.files.readers.regular_csv import has_whole_rows
+from loading_scripts.files.readers.regular_csv import with_its_last_row
 
 EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]*', re.IGNORECASE)
 BACKSLASH_ADVICE = 'If quotes are escaped with a backslash, as Spark writes them, pass quoting="backslash".'
@@ -39,7 +40,7 @@ def find_dialect(file: DataFile, keys: Sequence[str], options: ReaderOptions) ->
     else:
         dialect = _with_header(file, head, delims, keys, options)
     is_tabbed = options.quoting is None and dialect.delim == "\t" and len(dialect.names) > 1
-    if is_tabbed and not any(_lines_past_regular_blocks(file, dialect)):
+    if is_tabbed and _is_regular(file, dialect):
         return replace(dialect, is_regular=True)
     return replace(dialect, quoting=options.quoting or _quoting(file, dialect))
 
@@ -101,18 +102,29 @@ def _rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[st
         yield from dialect.rows_with_lines(islice(stream, dialect.preamble, None))
 
 
-def _lines_past_regular_blocks(file: DataFile, dialect: Dialect) -> Iterator[str]:
+def _blocks(file: DataFile, dialect: Dialect) -> Iterator[tuple[bytes, Iterator[str]]]:
+    """Each block below the header, with the lines that follow it."""
     with line_blocks(Shard(file)) as blocks:
         list(islice(blocks.lines(), dialect.preamble))
-        odd = next((data for data in blocks if not has_whole_rows(data, dialect)), b"")
-        yield from chain(LINE.findall(odd.decode()), blocks.lines())
+        yield from ((with_its_last_row(data, dialect, blocks.lines()), blocks.lines()) for data in blocks)
+
+
+def _is_regular(file: DataFile, dialect: Dialect) -> bool:
+    found = (marks_of(data, dialect) for data, _ in _blocks(file, dialect))
+    return all(marks and marks.has_row_per_line and marks.has_whole_rows() for marks in found)
+
+
+def _doubtful_rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[str]]]:
+    for data, rest in _blocks(file, dialect):
+        if not ((marks := marks_of(data, dialect)) and marks.has_whole_rows()):
+            yield from dialect.rows_of_block(data, rest)
 
 
 def _follows(file: DataFile, dialect: Dialect) -> bool:
     """Whether a file follows a way of quoting from start to end, and no quote swallows whole rows."""
     gaps = len(dialect.names) - 1
     try:
-        for row, lines in dialect.rows_with_lines(_lines_past_regular_blocks(file, dialect)):
+        for row, lines in _doubtful_rows(file, dialect):
             if len(row) != gaps + 1 and filled(row):
                 return False
             if gaps and len(lines) > 1 and all(line.count("\t") == gaps for line in lines if line.strip()):

@@ -7,8 +7,9 @@ import random
 import pytest
 
 import padloom
+from loading_scripts.files.readers.csv_marks import marks_of
 from loading_scripts.files.readers.dialect import Dialect
-from loading_scripts.files.readers.regular_csv import has_whole_rows, regular_block
+from loading_scripts.files.readers.regular_csv import regular_block
 from tests.helpers import delimited, jsonl, parquet, refusal, sentences
 
 TEXTS = ["null", "NA", "007", "2031-04-05", "# hi", "", ' "so", he said\t ', "two\nlines\r\nor three", "é\u2028\x85中"]
@@ -189,32 +190,40 @@ def test_arrow_takes_a_block_only_if_csv_would_read_it_the_same(quoted):
     parts += ['"a\nb"', '"\r\n"', '"\n\n,"']
     for _ in range(4000):
         cells = ["".join(rng.choices(parts, k=rng.choice([0, 1, 1, 1, 1, 2, 3]))) for _ in range(4)]
-        text = "{},{}\n{},{}".format(*cells)
+        text = rng.choice(["{},{}\n{},{}", "{},{}\r\r\n{},{}\r", "{},{}\n,\n{},{}\r\n"]).format(*cells)
         lines = io.StringIO(text, newline="").readlines()
-        if has_whole_rows(text.encode(), dialect):
-            assert [len(row) for row in dialect.reader(lines)] == [2] * len(lines), repr(text)
+        try:
+            sizes = {len(row) for row in dialect.reader(lines) if row}
+        except csv.Error:
+            sizes = None
+        marks = marks_of(text.encode(), dialect)
+        assert (marks is None) == (sizes is None), repr(text)
+        if marks and marks.has_whole_rows():
+            assert sizes == {2}, repr(text)
         if block := regular_block(text.encode(), dialect, [0, 1], []):
             taken, reader = taken + 1, dialect.reader(lines)
-            rows, last_lines = zip(*((row, reader.line_num - 1) for row in reader if row), strict=True)
+            rows, last_lines = zip(*((row, reader.line_num - 1) for row in reader if any(row)), strict=True)
             assert [list(row.values()) for row in block.table.to_pylist()] == list(rows), repr(text)
             assert list(block.marks.rows()[1] if block.marks else range(len(lines))) == list(last_lines), repr(text)
-    assert taken > 100
+    assert taken > 500
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_cells_with_line_breaks_are_read_as_by_csv_and_errors_name_their_lines(seed, monkeypatch):
+@pytest.mark.parametrize("delim", [",", "\t"])
+def test_cells_with_line_breaks_are_read_as_by_csv_and_errors_name_their_lines(delim, seed, monkeypatch):
     rng, file, lines = random.Random(seed), io.StringIO(newline=""), []
     monkeypatch.setattr("loading_scripts.files.line_blocks.BLOCK_SIZE", rng.choice([40, 300, 1 << 20]))
     parts = ["lamp", "é", " ", ", but", "\n", "\r\n", "\n\n", '"', *["\r"] * (seed % 4 == 0)]
     rows = [[rng.choice(["", "", "x"]), "a" + "".join(rng.choices(parts, k=rng.randrange(4))), "1"] for _ in range(150)]
-    ending, quoting = rng.choice(["\n", "\r\n"]), csv.QUOTE_ALL if seed % 2 == 0 else csv.QUOTE_MINIMAL
+    ending, quoting = rng.choice(["\n", "\r\n", "\r\r\n"]), csv.QUOTE_ALL if seed % 2 == 0 else csv.QUOTE_MINIMAL
     rows[bad := rng.randrange(len(rows))][2] = "2"
     for row in [["note", "sentence", "label"], *rows]:
         lines.append(1 + len(io.StringIO(file.getvalue(), newline="").readlines()))
-        csv.writer(file, lineterminator=ending, quoting=quoting).writerow(row)
-        file.write(ending * (rng.random() < 0.05))
+        csv.writer(file, delimiter=delim, lineterminator=ending, quoting=quoting).writerow(row)
+        file.write(rng.choices(["", ending, delim * 2 + ending, f'x{delim}5" nail{delim}1{ending}'], [30, 1, 1, 1])[0])
     found = sentences("a.csv", file.getvalue().encode(), keep_columns="note")
-    assert [[row["note"], row["sentence"], str(row["label"])] for row in found] == rows
+    assert [[row["note"], row["sentence"], str(row["label"])] for row in found if "nail" not in row["sentence"]] == rows
+    assert list(found["sentence"]).count('5" nail') == file.getvalue().count("nail")
     message = refusal(sentences, "a.csv", file.getvalue().encode(), label_names=["1"])
     assert message.startswith(f"a.csv:{lines[bad + 1]}: ")
 

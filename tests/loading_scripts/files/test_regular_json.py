@@ -95,3 +95,11 @@ def test_two_spellings_of_a_key_find_the_same_column():
     path = write("a.jsonl", jsonl({"text": f"t{n}", "label": n % 2} for n in range(60)))
     rows = padloom.load_dataset("sentence", data_files=path, text_key="Text", keep_columns="text", split="train")
     assert list(rows["sentence"]) == list(rows["text"]) == [f"t{n}" for n in range(60)]
+
+
+def test_empty_lines_keep_blocks_in_arrow_and_count_as_lines(monkeypatch):
+    monkeypatch.setattr("loading_scripts.files.line_blocks.BLOCK_SIZE", 9000)
+    lines = random.Random(0).choices([f"{{{PLAIN}}}", ""], k=5000)
+    found = blocks(saved("a.jsonl", lines))
+    assert all(isinstance(block.columns["text"], pa.Array) for block in found[:-1])
+    assert [n for block in found for n in block.numbers] == [n for n, line in enumerate(lines, 1) if line]
