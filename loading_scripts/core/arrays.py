@@ -19,10 +19,10 @@ def lists(values: np.ndarray | pa.Array, lengths: ArrayLike, nulls: pa.BooleanAr
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, mask=nulls)
 
 
-def batched(items: Iterable[T], size_of: Callable[[T], int], size: int) -> Iterator[list[T]]:
+def batched(items: Iterable[T], size_of: Callable[[T], float], size: float) -> Iterator[list[T]]:
     """The items in lists that have each just reached `size`, and the rest."""
     waiting: list[T] = []
-    total = 0
+    total: float = 0
     for item in items:
         waiting.append(item)
         total += size_of(item)

@@ -6,8 +6,8 @@ from typing import Any
 import xxhash
 
 
-def sealed(content: dict[str, Any]) -> bytes:
-    return json.dumps(content | {"seal": _digest(content)}, indent=1).encode()
+def sealed(content: dict[str, Any], indent: int | None = None) -> bytes:
+    return json.dumps(content | {"seal": _digest(content)}, indent=indent).encode()
 
 
 def unsealed(data: bytes) -> dict[str, Any]:

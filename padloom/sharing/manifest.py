@@ -86,7 +86,7 @@ class Manifest:
         return manifest
 
     def dumps(self) -> bytes:
-        return sealed(asdict(self))
+        return sealed(asdict(self), indent=1)
 
     @property
     def stamp(self) -> str:

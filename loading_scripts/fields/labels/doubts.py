@@ -15,7 +15,7 @@ Places = Mapping[Label, Place]
 PLACEHOLDERS = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "n/a", "#n/a", "<na>", "null", "nan", "\\n"}
 COMMA_NUMBER = re.compile(r"\s*[-+]?\d[\d.'\s]*,\d[\d,.]*\s*")
 BRACKETED = re.compile(r"""\[[-+\d\s.]*\]|\[[^][]*[,'"][^][]*\]|\([^()]*,[^()]*\)|\{[^{}]*[,'"][^{}]*\}""")
-SEPARATOR = re.compile(r"[,;|]")
+SEPARATOR, MAY_BE_LIST = re.compile(r"[,;|]"), re.compile(r"[,;|[{]")
 NAME = re.compile(r"[a-zA-Z]+([-_./:]+[a-zA-Z]+)*\??|[a-zA-Z]+ [a-zA-Z]+")
 FEWEST_ROWS, FEWEST_ROWS_OF_NAMES = 20, 200
 
@@ -25,6 +25,8 @@ def refuse_class_per_row(labels: Places, rows: int) -> None:
 
     A small sample of many classes has few repeats too, so labels that are spelled like names need more rows.
     """
+    if len(labels) <= rows / 2:
+        return
     texts = [str(label).strip() for label in labels]
     names = sum(bool(NAME.fullmatch(text)) for text in texts) > len(texts) / 2
     prose = texts and not names and (median(len(text.split()) for text in texts) >= 3 or median(map(len, texts)) >= 25)
@@ -43,9 +45,10 @@ def refuse_class_per_row(labels: Places, rows: int) -> None:
 
 def refuse_lists(labels: Places) -> None:
     """Labels in brackets, or made of other labels. `Arts, Culture` beside `Arts` is just a name."""
-    alone = set(map(class_key, labels))
+    words = [label.strip() for label in labels if isinstance(label, str) and MAY_BE_LIST.search(label)]
+    alone = set(map(class_key, labels if words else ()))
     orders: dict[frozenset[Label | None], list[Label | None]] = {}
-    for word in (label.strip() for label in labels if isinstance(label, str)):
+    for word in words:
         parts = [class_key(parse_label(part)) for part in SEPARATOR.split(word)]
         known = [part in alone for part in parts]
         reordered = orders.setdefault(frozenset(parts), parts) != parts
@@ -65,7 +68,7 @@ def refuse_lists(labels: Places) -> None:
 def refuse_placeholders(words: Places) -> None:
     """Beside other signs, as in `+` and `-`, a sign is a class."""
     found = [word for word in words if str(word).strip().casefold() in PLACEHOLDERS]
-    if any(word not in found and not any(map(str.isalnum, str(word))) for word in words):
+    if found and any(word not in found and not any(map(str.isalnum, str(word))) for word in words):
         found = [word for word in found if any(map(str.isalnum, str(word)))]
     if found:
         raise FormatError(
@@ -94,7 +97,8 @@ def refuse_decimal_commas(words: Places) -> None:
 
 def _spelling(word: str) -> str:
     """A label without what a slip of the hand changes."""
-    letters = "".join(filter(str.isprintable, "".join(unicodedata.normalize("NFKC", word).split()))).casefold()
+    letters = "".join(unicodedata.normalize("NFKC", word).split()).casefold()
+    letters = letters if letters.isprintable() else "".join(filter(str.isprintable, letters))
     return letters.removesuffix(".") if letters[-2:-1].isalpha() else letters
 
 

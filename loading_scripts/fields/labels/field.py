@@ -112,6 +112,7 @@ class LabelField(Field):
                 map(str, self._maps[0].classes or self.rules.names or range(self._lists.width or 0))
             )
             self.most_records = VALUES_PER_BLOCK // len(self.label_names) + 1
+        self._names = np.array(list(map(str, self.label_names or self._maps[0].classes or ())), object)
         notes = self._scans[0].notes + ([] if self._only_glances else self._scans[0].unseen_in_training(self._maps[0]))
         for scan in self._scans:
             scan.forget()
@@ -134,10 +135,11 @@ class LabelField(Field):
         else:
             columns = [mapping.encode(records, key) for mapping, key in zip(self._maps, keys, strict=True)]
             labels = _vectors(columns, records, keys) if self.label_names else columns[0]
-        if names := self.label_names or first.classes:
+        if len(names := self._names):
             values = (labels.flatten() if self.label_names else labels.drop_null()).to_numpy()
             numbers = np.count_nonzero(values.reshape(-1, len(names)), 0) if self.label_names else np.bincount(values)
-            counts.classes.update({str(names[at]): int(numbers[at]) for at in np.flatnonzero(numbers).tolist()})
+            found = np.flatnonzero(numbers)
+            counts.classes.update(dict(zip(names[found].tolist(), numbers[found].tolist(), strict=True)))
         if not (labels.null_count and first.drops_nulls(records.shard.split)):
             return Rows({"label": labels})
         counts.losses["dropped for having no label"] += labels.null_count

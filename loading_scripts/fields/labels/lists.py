@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from loading_scripts.core.arrays import lists, runs, starts
 from loading_scripts.fields.labels.scan import LabelScan
@@ -13,7 +14,7 @@ from loading_scripts.fields.labels.values import LabelMap, class_key, parse_labe
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.limits import MOST_LISTED_CLASSES
 from loading_scripts.files.readers import Records
-from loading_scripts.files.readers.list_cells import list_in
+from loading_scripts.files.readers.list_cells import list_in, lists_of_names
 from loading_scripts.files.readers.records import MISFITS
 
 
@@ -81,23 +82,40 @@ class LabelLists:
 
     def _items(self, records: Records, key: str, lengths: set[int]) -> Items:
         """Each distinct cell of a table is parsed once."""
-        column, codes = records.columns.get(key), np.arange(len(records))
-        if isinstance(column, pa.StringArray):
-            distinct = column.dictionary_encode("encode")
-            values, codes = distinct.dictionary.to_pylist(), distinct.indices.to_numpy()
+        cells: Any = records.columns.get(key) or records.values(key)
+        codes = np.arange(len(records))
+        if isinstance(cells, pa.StringArray):
+            distinct = cells.dictionary_encode("encode")
+            cells, codes = distinct.dictionary, distinct.indices.to_numpy()
+        if (regular := self._regular_lists(cells)) is not None:
+            sizes = pc.list_value_length(regular).fill_null(-1).to_numpy()
+            items = regular.fill_null(pa.scalar([None], regular.type)).flatten()
         else:
-            values = records.values(key)
-        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).tolist()
-        cells = [self._as_list(cell, records, index) for index, cell in zip(firsts, values, strict=True)]
-        lengths.update(len(cell) for cell in cells if cell is not None)
-        sizes = np.array([1 if cell is None else len(cell) for cell in cells], np.int64)
-        items = [item for cell in cells for item in ([None] if cell is None else cell)]
-        with suppress(*MISFITS):  # Texts are faster in Arrow.
-            items = pa.array(items, pa.string()) if set(map(type, items)) <= {str, type(None)} else items
+            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).tolist()
+            values = cells if isinstance(cells, list) else cells.to_pylist()
+            found = [self._as_list(cell, records, index) for index, cell in zip(firsts, values, strict=True)]
+            sizes = np.array([-1 if cell is None else len(cell) for cell in found], np.int64)
+            items = [item for cell in found for item in ([None] if cell is None else cell)]
+            with suppress(*MISFITS):  # Texts are faster in Arrow.
+                items = pa.array(items, pa.string()) if set(map(type, items)) <= {str, type(None)} else items
+        lengths.update(np.unique(sizes[sizes >= 0]).tolist())
+        sizes = abs(sizes)  # A null is one item.
         each = replace(records, numbers=np.zeros(len(items), int), columns={key: items})
-        owners = np.arange(len(records)).repeat(sizes[codes])
-        each = each.take(runs(starts(sizes)[codes], sizes[codes]))
+        owners = np.arange(len(records)).repeat(counts := sizes[codes])
+        each = each.take(runs(starts(sizes)[codes], counts))
         return Items(replace(each, numbers=np.asarray(records.numbers)[owners]), owners)
+
+    def _regular_lists(self, cells: Any) -> pa.ListArray | None:
+        """What `_as_list` would give for each cell, if Arrow can find it."""
+        if isinstance(cells, pa.ListArray) and not cells.type.value_type.num_fields:
+            self.may_be_vectors = self.may_be_vectors or cells.null_count < len(cells)
+            return cells
+        separator = self.scan.rules.separator if isinstance(cells, pa.StringArray) else None
+        if (found := separator and lists_of_names(cells, separator)) and not self.may_be_vectors:
+            ids = found.flatten().dictionary_encode().indices.to_numpy()
+            pairs = np.sort(pc.list_parent_indices(found).to_numpy() * len(ids) + ids)
+            self.may_be_vectors = bool(pc.starts_with(cells, "[").true_count or (pairs[1:] == pairs[:-1]).any())
+        return found
 
     def _as_list(self, cell: Any, records: Records, index: int) -> list[Any] | None:
         if cell is None or isinstance(cell, list):

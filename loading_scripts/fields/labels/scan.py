@@ -57,7 +57,9 @@ class LabelScan:
         ):
             file, last = records.shard.file, range(len(records))[-LAST_ROWS:]
             marked = self.marks[file].telling(records.columns[key]) if self._reads_commas(records) else []
-            telling = np.unique([0, numbers.argmin(), numbers.argmax(), *marked, *last])
+            is_missing = np.isnan(numbers)
+            extremes = (np.nanargmin(numbers), np.nanargmax(numbers)) if not is_missing.all() else ()
+            telling = np.unique([0, is_missing.argmax(), *extremes, *marked, *last])
             ends = self.ends[file, records.shard.split]
             ends.above, records = ends.above.with_more(np.delete(numbers, telling)), records.take(telling)
         self._add(records, key)
@@ -93,7 +95,7 @@ class LabelScan:
 
     def has_label(self, split: str) -> bool:
         """Whether the split is known not to be wholly unlabelled."""
-        return bool(self.splits[split].labels.keys() - {-1})
+        return any(label != -1 for label in self.splits[split].labels)
 
     def decide(self, *, in_lists: bool = False) -> LabelMap:
         """`in_lists` says that the labels were taken from lists, one by one."""
@@ -108,7 +110,7 @@ class LabelScan:
         counts: Counter[Label | None] = Counter()
         for split, seen in self.splits.items():
             if split not in unlabelled:
-                counts += seen.counts
+                counts.update(seen.counts)
                 labels |= {label: place for label, place in seen.labels.items() if label not in labels}
         if not self.rules.names and not self.rules.of_words:
             self._check_ends(counts)
@@ -126,10 +128,9 @@ class LabelScan:
 
     def unseen_in_training(self, mapping: LabelMap) -> list[str]:
         """Notes on the classes that a model trained on the train split has no example of."""
-        trained = set(map(class_key, self.splits["train"].labels))
-        if mapping.classes is None or not trained:
+        if mapping.classes is None or not self.splits["train"].labels or len(self.splits) == 1:
             return []
-        notes = []
+        notes, trained = [], set(map(class_key, self.splits["train"].labels))
         for split, seen in self.splits.items():
             unseen = [label for label in seen.labels if class_key(label) not in trained]
             if unseen and split not in mapping.unlabelled_splits:
@@ -151,7 +152,9 @@ class LabelScan:
 
     def _saved_classes(self, labels: dict[Label, Place]) -> list[object] | None:
         """A trained head's classes, if they cover the labels in any case. Its outputs must keep their meaning."""
-        names, keys = self.rules.saved_names, set(map(class_key, labels))
+        if not (names := self.rules.saved_names):
+            return None
+        keys = set(map(class_key, labels))
         spellings = {str(key).casefold(): key for key in keys}
         saved = [str(name_key(name)).casefold() for name in names]
         is_distinct = len(spellings) == len(keys) > 0 and len(set(saved)) == len(names) > 1
@@ -173,7 +176,7 @@ class LabelScan:
         return None
 
     def _classes(self, labels: dict[Label, Place], counts: Counter[Label | None]) -> list[Label] | None:
-        words = {label: place for label, place in labels.items() if isinstance(label, str)}
+        words: dict[Label, Place] = {label: place for label, place in labels.items() if isinstance(label, str)}
         numbers = sorted((label for label in labels if not isinstance(label, str)), key=lambda n: (n + 0, str(n)))
         if self.rules.kind is None and not (self._is_regression() or self._in_lists) and len(labels) <= MAX_CLASSES:
             doubts.refuse_class_per_row(labels, counts.total() - counts[None])
@@ -192,7 +195,7 @@ class LabelScan:
                 'the limit for classes. Check label_key=, or pass label_type="float".'
             )
         if words:
-            return self._word_classes(dict(words.items()))
+            return self._word_classes(words)
         if -1 in labels and 0 in labels:
             raise clash(
                 labels,

@@ -16,6 +16,7 @@ from datasets import ClassLabel, Value
 
 from loading_scripts.core.config import check_choice
 from loading_scripts.files.errors import FormatError, listed, shown
+from loading_scripts.files.limits import MAX_CLASSES
 from loading_scripts.files.readers import Records
 
 Label = int | float | str
@@ -57,6 +58,21 @@ def parse_label(value: object, decimal_comma: bool = False, *, is_class: bool = 
     if not (number := float(digits)).is_integer() and is_class:
         return Code(digits)
     return int(Decimal(digits)) if number.is_integer() and number else number or 0
+
+
+@dataclass(eq=False)
+class _Meanings(dict[object, Label | None]):
+    """Parses a spelling when it is first looked up, as a class comes again in block after block."""
+
+    decimal_comma: bool
+    is_class: bool
+    missing_keys: set[Label | None]
+
+    def __missing__(self, written: object) -> Label | None:
+        if len(self) > MAX_CLASSES:
+            self.clear()
+        label = parse_label(written, self.decimal_comma, is_class=self.is_class)
+        return self.setdefault(written, None if class_key(label) in self.missing_keys else label)
 
 
 class BlockLabels(NamedTuple):
@@ -122,28 +138,37 @@ class LabelRules:
         ways = product(values, (False, True), (False, True))
         return {class_key(parse_label(value, comma, is_class=is_class)) for value, comma, is_class in ways}
 
+    @cached_property
+    def _meanings(self) -> dict[tuple[bool, bool], _Meanings]:
+        return {way: _Meanings(*way, self.missing_keys) for way in product((False, True), (False, True))}
+
     def read(self, records: Records, key: str) -> BlockLabels:
         written, codes = _distinct(records, key)
         if names := records.classes.get(key):
             written = [None if value is None or value < 0 else names[value] for value in written]
         is_float = self.kind == "float"
         is_class = not is_float and bool(self.kind or self.names or names)
-        meanings = [parse_label(value, records.decimal_comma or is_float, is_class=is_class) for value in written]
-        return BlockLabels(written, [None if class_key(m) in self.missing_keys else m for m in meanings], codes)
+        meanings = self._meanings[records.decimal_comma or is_float, is_class]
+        return BlockLabels(written, list(map(meanings.__getitem__, written)), codes)
 
     def numbers(self, records: Records, key: str) -> np.ndarray | None:
-        """For a regression: the labels, if all are plain numbers. It is far faster than `read`."""
+        """For a regression: the labels, if each is a plain number or missing (NaN). It is far faster than `read`."""
         column = records.columns.get(key)
-        if isinstance(column, pa.StringArray) and (records.decimal_comma or self.kind == "float"):
-            column = pc.replace_substring(column, ",", ".")
         if not isinstance(column, pa.StringArray | pa.FloatingPointArray | pa.IntegerArray) or key in records.classes:
             return None
+        if isinstance(column, pa.StringArray):
+            is_missing = pc.is_in(column, pa.array(["", *(key for key in self.missing_keys if isinstance(key, str))]))
+            column = pc.if_else(is_missing, None, column) if is_missing.true_count else column
+            if records.decimal_comma or self.kind == "float":
+                column = pc.replace_substring(column, ",", ".")
         try:
             numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False) + 0
         except pa.ArrowInvalid:
             return None
-        missing = [key for key in self.missing_keys if isinstance(key, int | float)]
-        return numbers if (abs(numbers) <= LARGEST_FLOAT).all() and not np.isin(numbers, missing).any() else None
+        if np.count_nonzero(abs(numbers) <= LARGEST_FLOAT) + column.null_count < len(numbers):
+            return None
+        numbers[np.isin(numbers, [key for key in self.missing_keys if isinstance(key, int | float)])] = np.nan
+        return numbers
 
     def null_fault(self, split: str) -> str:
         return (
@@ -199,15 +224,16 @@ class LabelMap:
         split = records.shard.split
         if split in self.unlabelled_splits:
             return pa.nulls(len(records), arrow_type)
-        if self.classes is None and (numbers := self.rules.numbers(records, key)) is not None:
-            return pa.array(numbers.astype(np.float32))
+        numbers = self.rules.numbers(records, key) if self.classes is None else None
+        if numbers is not None and not (self.refuses_nulls(split) and np.isnan(numbers).any()):
+            return pa.array(numbers.astype(np.float32), from_pandas=True)
         written, meanings, codes = self.rules.read(records, key)
-        stored: list[int | float | None] = []
-        for code, label in enumerate(meanings):
-            if label is None and self.refuses_nulls(split):
+        stored: list[float | None] = list(map(self.ids.get, meanings))
+        for code in [code for code, rank in enumerate(stored) if rank is None]:
+            if (label := meanings[code]) is None and self.refuses_nulls(split):
                 raise records.error(np.flatnonzero(codes == code), self.rules.null_fault(split))
             try:
-                stored.append(None if label is None else self._store(label))
+                stored[code] = None if label is None else self._store(label)
             except ValueError as problem:
                 raise records.error(
                     np.flatnonzero(codes == code), f"the label {shown(written[code])} {problem}"

@@ -6,9 +6,17 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loading_scripts.core.arrays import lists
+
 QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')""", re.DOTALL)
 NUMPY_SCALAR = re.compile(r"np\.\w+\(|\)")
 NUMBERS = re.compile(r"[-+\d\s.eE]*")
+NAME = r"""(?:'[^'"\\,\pC]+'|"[^'"\\,\pC]+")"""
+QUOTED_NAMES = rf"^\[({NAME}(, ?{NAME})*)?\]$"
 
 
 def list_in(cell: str, separator: str = ",") -> list[Any] | None:
@@ -29,3 +37,17 @@ def list_in(cell: str, separator: str = ",") -> list[Any] | None:
     inner = inner if pieces[1:] else between
     items = inner.split() if NUMBERS.fullmatch(inner) else inner.split(separator if separator in inner else ",")
     return [item.strip().strip("'\"") for item in items if item.strip()]
+
+
+def lists_of_names(cells: pa.StringArray, separator: str) -> pa.ListArray | None:
+    """Many cells at once, if all are like `a, b` or all like `["a", "b"]`."""
+    if are_quoted := pc.all(pc.match_substring_regex(cells, QUOTED_NAMES)).as_py():
+        cells, separator = pc.utf8_trim(cells, "[]"), ","
+    elif pc.any(pc.match_substring_regex(pc.utf8_ltrim_whitespace(cells), r"^(set\(|[\[({])")).as_py():
+        return None
+    parts = pc.split_pattern(cells, separator)
+    items = pc.utf8_trim_whitespace(parts.flatten())
+    is_item = pc.not_equal(items, "")
+    owners = pc.list_parent_indices(parts).filter(is_item).to_numpy()
+    items = pc.utf8_trim(items.filter(is_item), "'\"") if are_quoted else items.filter(is_item)
+    return lists(items, np.bincount(owners, minlength=len(cells)), cells.is_null())

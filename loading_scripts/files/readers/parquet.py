@@ -1,17 +1,25 @@
 """Parquet files, each opened by itself so that folder names add no columns."""
 
 from collections.abc import Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from loading_scripts.core.arrays import batched
 from loading_scripts.files.data_files import BLOCK_SIZE, Place, Shard
 from loading_scripts.files.readers.columnar import ROWS_PER_BLOCK, USUAL_BLOCK, Columnar, check_size
 from loading_scripts.files.readers.records import Reader, Records
 
 LARGEST_BLOCK = 16 << 20
+
+
+class RowGroup(NamedTuple):
+    number: int
+    rows: int
+    most_rows: int
+    """For one block."""
 
 
 class ParquetReader(Reader):
@@ -29,7 +37,17 @@ def _opened(stream: IO[bytes], **options: Any) -> pq.ParquetFile:
 
 
 def _batches(stream: IO[bytes], parquet: pq.ParquetFile, columns: list[str], shard: Shard) -> Iterator[pa.RecordBatch]:
-    """Blocks of a few megabytes. The footer tells the mean size of a row before anything is decompressed."""
+    """Small row groups are read together, as each block has a fixed cost."""
+    # pyarrow 17 cannot read a dictionary inside a list or a struct from two groups at once.
+    apart = any(field.type.num_fields and "dictionary<" in str(field.type) for field in parquet.schema_arrow)
+    limits = _block_rows(stream, parquet, columns, shard)
+    for groups in batched(limits, lambda group: group.rows / group.most_rows, 0 if apart else 0.5):
+        rows, numbers = min(group.most_rows for group in groups), [group.number for group in groups]
+        yield from filter(len, parquet.iter_batches(rows, numbers, columns, use_threads=False))
+
+
+def _block_rows(stream: IO[bytes], parquet: pq.ParquetFile, columns: list[str], shard: Shard) -> Iterator[RowGroup]:
+    """Blocks take a few megabytes. The footer tells the mean size of a row before anything is decompressed."""
     first = 1
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
@@ -38,7 +56,7 @@ def _batches(stream: IO[bytes], parquet: pq.ParquetFile, columns: list[str], sha
         check_size(mean, Place(shard, first, "row"))
         repeated = sum(_longest_entry(stream, parquet, number, chunk) * chunk.num_values for chunk in chunks)
         rows = min(ROWS_PER_BLOCK, USUAL_BLOCK // (mean + 1), LARGEST_BLOCK * group.num_rows // (repeated + 1))
-        yield from filter(len, parquet.iter_batches(max(rows, 1), [number], columns, use_threads=False))
+        yield RowGroup(number, group.num_rows, max(rows, 1))
         first += group.num_rows
 
 

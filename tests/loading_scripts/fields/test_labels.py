@@ -172,3 +172,10 @@ def test_many_plain_numbers_meet_the_same_checks_as_a_few():
         changed = content([*numbers[:500], odd, *numbers[500:]])
         message = refusal(sentences, "a.csv", changed, label_type="float", missing_label=-9)
         assert "a.csv:502" in message and words in message
+
+
+@pytest.mark.parametrize("hole", ["", "NA", "-9.0", " "])
+def test_many_plain_numbers_with_missing_ones(hole):
+    numbers = [None if n % 7 == 3 or n > 900 else n / 4 for n in range(1000)]
+    content = "sentence,label\n" + "".join(f"a,{hole if number is None else number}\n" for number in numbers)
+    assert list(sentences("a.csv", content, missing_label=["NA", -9], unlabelled="keep")["label"]) == numbers

@@ -1,7 +1,11 @@
+import json
+import random
+
 import datasets
 import pytest
 
 import padloom
+from loading_scripts.fields.labels.lists import LabelLists
 from tests.helpers import jsonl, parquet, refusal, sentences, three_ways, write
 
 TAGS = [["joy", "fear"], [], ["anger"], ["joy"]]
@@ -100,3 +104,22 @@ def test_a_class_that_the_hold_out_takes_is_reported(options):
 def test_lists_of_numbers_that_hold_none():
     options = {"data_files": write("a.csv", "text,label\na,\n"), "label_separator": ",", "label_type": "float"}
     assert "hold no number" in refusal(padloom.load_dataset, "sentence", **options)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_lists_that_arrow_splits_are_those_that_python_would(seed, monkeypatch):
+    rng = random.Random(seed)
+    names = rng.choice([["joy", "bad luck", "é(x)", "it's", "\u2003fear"], ["joy", "a b"], ["0", "1"], ["3", "0", "7"]])
+    spell = rng.choice([",".join, " , ".join, str, json.dumps, lambda items: ",".join(items) + ","])
+    sizes = rng.choice([[2], [0, 1, 3]])
+    content = cells(spell(rng.choices(names, k=rng.choice(sizes))) for _ in range(rng.choice([3, 30])))
+
+    def outcome():
+        try:
+            return sentences("a.tsv", content, label_separator=",", download_mode="force_redownload").to_list()
+        except padloom.FormatError as error:
+            return str(error)
+
+    fast = outcome()
+    monkeypatch.setattr(LabelLists, "_regular_lists", lambda *_: None)
+    assert fast == outcome()

@@ -14,6 +14,7 @@ import tarfile
 import datasets
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import padloom
@@ -242,3 +243,16 @@ def test_real_files_of_several_labels(real):
     names = list(records[0])[3:]
     expected = [(record["Tweet"], {name for name in names if record[name] == "1"}) for record in records]
     assert load(data_dir=real / "semeval", text_key="Tweet", label_key=names) == expected
+
+
+def test_small_row_groups_with_dictionaries_of_their_own():
+    records = [{"sentence": f"text {n}", "label": f"c{n // 10}", "tags": [f"t{n // 7}"]} for n in range(100)]
+    coded = pa.dictionary(pa.int32(), pa.string())
+    schema = pa.schema({"sentence": pa.string(), "label": coded, "tags": pa.list_(coded)})
+    with pq.ParquetWriter("a.parquet", schema) as writer:
+        for start in range(0, 100, 10):
+            writer.write_table(pa.Table.from_pylist(records[start : start + 10], schema))
+    for key, expected in (("label", [f"c{n}" for n in range(10)]), ("tags", sorted(f"t{n}" for n in range(15)))):
+        rows = padloom.load_dataset("sentence", data_files="a.parquet", label_key=key, split="train")
+        assert list(rows["sentence"]) == [record["sentence"] for record in records]
+        assert (padloom.report(rows).label_names or rows.features["label"].names) == expected
