@@ -81,14 +81,14 @@ def _blocks(rows: Any, size: int) -> dict[str, list[list[int]]]:
     return {name: [ids[at : at + size] for at in range(0, len(ids) - size + 1, size)] for name, ids in joined.items()}
 
 
-def qwen_like() -> tuple[Any, Any]:
+def qwen_like(name: str = "qwen2_5") -> tuple[Any, Any]:
     """GPT-2's tokenizer with Qwen's template, and a tiny model for a trainer."""
     tokenizer = padloom.load_tokenizer(GPT2)
     tokenizer.add_special_tokens(
         {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>", "extra_special_tokens": ["<|im_start|>"]}
     )
     package: Any = find_spec("trl")
-    tokenizer.chat_template = (Path(package.origin).with_name("chat_templates") / "qwen2_5_training.jinja").read_text()
+    tokenizer.chat_template = (Path(package.origin).with_name("chat_templates") / f"{name}_training.jinja").read_text()
     model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, n_embd=12, vocab_size=len(tokenizer)))
     return tokenizer, model
 
@@ -113,13 +113,20 @@ def chat(bench: Bench) -> Iterator[Result]:
     arguments = SFTConfig(bench.new_cache(), assistant_only_loss=True, max_length=4096, bf16=False)
     trainer = SFTTrainer(model, arguments, train_dataset=mapped(bench, path).take(2), processing_class=tokenizer)
 
-    def stock(path: Path = path) -> Any:
+    def stock(path: Path = path, tokenizer: Any = tokenizer) -> Any:
         rows = trainer._prepare_dataset(mapped(bench, path), tokenizer, arguments, False, None, "train")
         return rows.select_columns(["input_ids", "labels"])
 
-    calls = saved(bench, (_with_a_call(texts[at : at + 3]) for at in range(0, 9000, 3)))
-    ours = partial(build, bench, "chat", calls, tokenizer, max_length=4096)
-    yield from compared(bench, "chat with tools", ours, partial(stock, calls), 3, None)
+    calls = (_with_a_call(texts[at : at + 3]) for at in range(0, 9000, 3))
+    thought = ([turns[at], turns[at + 1] | {"reasoning_content": texts[at + 2][:2000]}] for at in range(0, 24_000, 4))
+    keyed = ([turn | {"id": str(at), "lang": "en"} for turn in turns[at : at + 4]] for at in range(0, 24_000, 4))
+    for name, records, own in (
+        ("tools", calls, tokenizer),
+        ("reasoning", ({"messages": messages} for messages in thought), qwen_like("qwen3")[0]),
+        ("extra keys", ({"messages": messages} for messages in keyed), tokenizer),
+    ):
+        ours = partial(build, bench, "chat", file := saved(bench, records), own, max_length=4096)
+        yield from compared(bench, f"chat with {name}", ours, partial(stock, file, own), 3, None)
 
     ours = partial(build, bench, "chat", path, tokenizer, max_length=4096)
     yield from compared(bench, "chat", ours, stock, 4, (collators.CausalCollator(tokenizer), trainer.data_collator))

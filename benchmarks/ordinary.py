@@ -1,6 +1,6 @@
 """Files as people have them, with no tokenizer, beside the stock loader of their type."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ def cases(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, An
     broken = texts.str.replace(r"^((?:\S+ ){3}\S+) ", "\\1\n", regex=True)
     yield "CSV, a line break in one row of 2,000", frame.assign(text=texts.where(index % 2000 > 0, broken)), {}, 0.55
     yield "CSV, a line break in each row", frame.assign(text=broken), {}, 0.55
+    yield "TSV, a line break in one row of 2,000", frame.assign(text=texts.where(index % 2000 > 0, broken)), {}, 0.45
     yield "CSV, float labels", frame.assign(label=rng.normal(size=len(frame)).round(6)), {}, 0.5
     several = [",".join(f"class {n}" for n in sorted({*own})) for own in rng.integers(0, 12, (len(frame), 2)).tolist()]
     yield "CSV, several labels", frame.assign(label=several), {"label_separator": ","}, 0.5
@@ -35,14 +36,18 @@ def cases(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, An
 def run(bench: Bench) -> Iterator[Result]:
     frame = short_texts(bench, ROWS)
     for name, records, options, target in cases(frame):
-        loader = "csv" if name.startswith("CSV") else "json"
-        path = Path(bench.new_cache(), f"a.{loader}")
-        path.write_text(
-            records.to_csv(index=False) if loader == "csv" else records.to_json(orient="records", lines=True)
-        )
+        path = Path(bench.new_cache(), f"a.{name.partition(',')[0].split()[0].lower()}")
+        loader, reading = ("json" if path.suffix == ".json" else "csv"), {"sep": "\t"} if path.suffix == ".tsv" else {}
+        if loader == "csv":
+            records.to_csv(path, index=False, **reading)
+        else:
+            records.to_json(path, orient="records", lines=True)
         ours = partial(_load, bench, padloom, "sentence", path, **options)
-        times = bench.race({"ours": ours, "stock": partial(_load, bench, datasets, loader, path)})
-        yield speedup(f"no tokenizer: {name}", times, "stock", at_least=target)
+        stock = partial(_load, bench, datasets, loader, path, **reading)
+        yield speedup(f"no tokenizer: {name}", bench.race({"ours": ours, "stock": stock}), "stock", at_least=target)
+        if "classes" in name:  # Stock leaves the labels as strings, which no model takes.
+            times = bench.race({"ours": ours, "stock": partial(_with_class_ids, stock)})
+            yield speedup(f"no tokenizer: {name}, stock with `class_encode_column`", times, "stock", at_least=None)
     frame[:5000].to_csv(path := Path(bench.new_cache(), "a.csv"), index=False)
     alone = partial(_load, bench, padloom, "sentence", path)
     times = bench.race({"ours": partial(alone, num_proc=2), "alone": alone})
@@ -51,3 +56,7 @@ def run(bench: Bench) -> Iterator[Result]:
 
 def _load(bench: Bench, library: Any, name: str, path: Path, **options: Any) -> Any:
     return library.load_dataset(name, data_files=str(path), cache_dir=bench.new_cache(), **options)
+
+
+def _with_class_ids(load: Callable[[], Any]) -> Any:
+    return load().class_encode_column("label")

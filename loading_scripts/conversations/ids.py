@@ -28,7 +28,7 @@ class SpecialTokens:
         added = tokenizer.added_tokens_decoder
         if unknown := sorted(set(meant) - {token.content for token in added.values()}):
             raise ValueError(
-                f"special_tokens has {listed(unknown)}, which the tokenizer lacks. ToolCall add_special_tokens."
+                f"special_tokens has {listed(unknown)}, which the tokenizer lacks. Call add_special_tokens."
             )
         self.by_id = {index: token for index, token in added.items() if token.special or token.content in stops}
         spellings = sorted((token.content for token in self.by_id.values()), key=len, reverse=True)

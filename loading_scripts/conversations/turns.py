@@ -1,15 +1,16 @@
 """Finds each part of a conversation in a template's text, and so both the turns to learn and all that was left out.
 
 The conversation is rendered a second time, with a mark at both ends of each part. The template needs no marks of its
-own. A plain conversation is spared that, as those with the same roles have the same text around their messages.
+own. Most conversations without tools are spared that, as those of one shape have the same text around their messages.
 """
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import groupby, pairwise
-from typing import NamedTuple
+from itertools import accumulate, chain, groupby, pairwise
+from typing import Any, NamedTuple
 
 from loading_scripts.conversations.messages import BadChat, Conversation, Message
 from loading_scripts.conversations.template import PLACEHOLDER, Template
@@ -17,7 +18,7 @@ from loading_scripts.conversations.template import PLACEHOLDER, Template
 MARK = re.compile(rf"(?:{PLACEHOLDER}|\\ufdd0)(\d+)(?:{PLACEHOLDER}|\\ufdd0)")
 """A template may write it as JSON escapes it."""
 NOT_FOUND = "padloom cannot tell where the template puts the assistant's turn. Check the record, or chat_template=."
-TOOLS = -1
+TOOLS, SLOT = -1, "\ufdd4"
 
 
 class Turn(NamedTuple):
@@ -41,17 +42,36 @@ class Rendered(NamedTuple):
     lost: list[TurnPart]
 
 
+class Outline(NamedTuple):
+    """A conversation that was rendered with a `SLOT` in the place of each text."""
+
+    around: list[str]
+    slots: list[TurnPart]
+    turns: list[tuple[Turn, int, int]]
+    """Each with the numbers of slots before its start and before its stop."""
+    lost: list[TurnPart]
+
+    def filled(self, chat: Conversation, text: str) -> Rendered | None:
+        """It is `None` unless `text` is just this outline with the chat's texts in its slots."""
+        texts = [getattr(chat.messages[at], kind).strip() for at, kind in self.slots]
+        if "".join(chain(*zip(self.around, [*texts, ""], strict=True))) != text:
+            return None
+        shifts = [0, *accumulate(len(own) - len(SLOT) for own in texts)]
+        turns = [Turn(start + shifts[a], stop + shifts[b], at) for (start, stop, at), a, b in self.turns]
+        return Rendered(text, turns, self.lost)
+
+
 class TurnFinder:
     def __init__(self, template: Template) -> None:
         self.template = template
-        self._frame = lru_cache(1024)(self._frame_of)
+        self._outline = lru_cache(1024)(self._outline_of)
 
     def rendered(self, chat: Conversation, *, prompted: bool = False) -> Rendered:
         text = self.template.render(chat, prompted=prompted)
-        if not chat.tools and all(message.is_plain for message in chat.messages):
-            frame = self._frame(tuple(message.role for message in chat.messages), prompted)
-            if (turns := self._filled(frame, chat, text)) is not None:
-                return Rendered(text, turns, [])
+        if not chat.tools and not any(message.calls for message in chat.messages):
+            shape = ((m.role, _slotted(m.content), m.taught, _slotted(m.reasoning), m.in_tags) for m in chat.messages)
+            if (outline := self._outline(tuple(shape), prompted)) and (found := outline.filled(chat, text)):
+                return found
 
         marks = self._marked(chat, prompted=prompted)
         lost = marks.lost
@@ -60,40 +80,27 @@ class TurnFinder:
             lost = [p for p in lost if p.message == TOOLS or chat.messages[p.message].role != "assistant"] + marks.lost
         if not self.template.writes_arguments:
             lost += [part for part in marks.parts if part.kind == "tool_calls"]
-        taught = {at for at, message in enumerate(chat.messages) if message.taught} - {part.message for part in lost}
-        return Rendered(text, self._turns(chat, text, marks, taught), lost)
+        return Rendered(text, self._turns(chat, text, marks, lost), lost)
 
     def _marked(self, chat: Conversation, *, prompted: bool, only_answers: bool = False) -> "TurnMarks":
         marks = TurnMarks()
         marks.find(self.template.render(marks.put(chat, only_answers=only_answers), prompted=prompted))
         return marks
 
-    def _frame_of(self, roles: tuple[str, ...], prompted: bool) -> list[str]:
-        frame = self.template.tried(*(Message(role, PLACEHOLDER) for role in roles), prompted=prompted).split(
-            PLACEHOLDER
-        )
-        return frame if all(map(str.strip, frame[1:])) else []  # Or it would be unclear whose a space is.
+    def _outline_of(self, shape: tuple[tuple[Any, ...], ...], prompted: bool) -> Outline | None:
+        chat = Conversation([Message(*fields) for fields in shape])
+        with suppress(BadChat):
+            marks = self._marked(chat, prompted=prompted)
+            text, slots = marks.bare, [marks.parts[number] for number in marks.places][::2]
+            if len(marks.places) == 2 * text.count(SLOT):
+                turns = self._turns(chat, text, marks, marks.lost)
+                placed = [(turn, text.count(SLOT, 0, turn.start), text.count(SLOT, 0, turn.stop)) for turn in turns]
+                return Outline(text.split(SLOT), slots, placed, marks.lost)
+        return None
 
-    def _filled(self, frame: list[str], chat: Conversation, text: str) -> list[Turn] | None:
-        """The turns, if the text is the frame with the messages in it, as they are or stripped."""
-        if len(frame) != len(chat.messages) + 1 or not text.startswith(frame[0]):
-            return None
-        turns, start = [], len(frame[0])
-        for at, (message, following) in enumerate(zip(chat.messages, frame[1:], strict=True)):
-            content = message.content
-            forms = (content, content.strip(), content.lstrip("\n"), content.lstrip(), content.rstrip())
-            end = next((start + len(form) for form in forms if text.startswith(form + following, start)), None)
-            if end is None:
-                return None
-            if message.taught:
-                if not (stop := self.template.stop.search(following)):
-                    return None
-                turns.append(Turn(start, end + stop.start(), at))
-            start = end + len(following)
-        return turns if start == len(text) else None
-
-    def _turns(self, chat: Conversation, text: str, marks: "TurnMarks", taught: set[int]) -> Iterator[Turn]:
+    def _turns(self, chat: Conversation, text: str, marks: "TurnMarks", lost: list[TurnPart]) -> Iterator[Turn]:
         """A turn is a run of one message's marks, up to the next stop. Gemma 4 puts a tool's result between two."""
+        taught = {at for at, message in enumerate(chat.messages) if message.taught} - {part.message for part in lost}
         if taught and marks.bare != text:
             raise BadChat(NOT_FOUND)
         by_message = groupby(marks.places, lambda number: marks.parts[number].message)
@@ -127,6 +134,11 @@ class TurnFinder:
             what = "tool calls" if message.calls else "reasoning"
             raise BadChat(f"the chat template writes no header before its {what}. Pass another chat_template=.")
         return max(ends, default=earliest)
+
+
+def _slotted(text: str | None) -> str | None:
+    """The white space around a text stays, as a template may strip it."""
+    return text.replace(core, SLOT, 1) if text and (core := text.strip()) else text
 
 
 @dataclass

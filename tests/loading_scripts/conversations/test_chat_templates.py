@@ -9,8 +9,9 @@ import pytest
 import padloom
 from loading_scripts.conversations.encoder import ChatEncoder
 from loading_scripts.conversations.layouts import ChatLayout
-from loading_scripts.conversations.messages import BadChat
+from loading_scripts.conversations.messages import BadChat, Conversation, Message
 from loading_scripts.conversations.template import Template
+from loading_scripts.conversations.turns import TurnFinder
 from loading_scripts.core.counts import Counts
 from loading_scripts.tokens.encoder import Encoder
 from tests.helpers import jsonl, refusal, write
@@ -172,3 +173,26 @@ def test_a_long_conversation_is_rendered_no_more_often_than_a_short_one(extra, m
     monkeypatch.setattr(Template, "render", lambda *a, **k: sizes.append(len(a[1].messages)) or render(*a, **k))
     (row,) = load("qwen2_5", {"messages": [ASKED, ANSWERED | extra] * 1000}, max_length=None)
     assert len(targets(row, byte_level("qwen2_5"))) == 1000 and sum(size > 10 for size in sizes) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in NAMES if not ("training" in name or FOR_IMAGES.match(name))])
+def test_an_outline_gives_the_turns_that_marks_give(name):
+    def outcome(finder, chat):
+        try:
+            text, turns, lost = finder.rendered(chat)
+            return text, list(turns), lost
+        except BadChat as problem:
+            return str(problem)
+
+    rng, template = random.Random(name), Template(byte_level(name))
+    quick, marking = TurnFinder(template), TurnFinder(template)
+    marking._outline = lambda *_: None
+    texts = ["a", "é b\nc", "a", "a\n", "\n\nb ", " ", "x</think>y", "<tool_response>a</tool_response>"]
+    for _ in range(60):
+        messages = [Message("system", rng.choice(texts))] * rng.randrange(2)
+        for _ in range(rng.randint(1, 2)):
+            reasoning = rng.choice([None, None, *texts[:6]])
+            answer = Message("assistant", rng.choice(texts[:7]), rng.random() < 0.8, reasoning, rng.random() < 0.5)
+            messages += [Message("user", rng.choice(texts)), answer]
+        assert outcome(quick, Conversation(messages)) == outcome(marking, Conversation(messages)), messages
