@@ -15,7 +15,7 @@ from loading_scripts.core.arrays import lists
 QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')""", re.DOTALL)
 NUMPY_SCALAR = re.compile(r"np\.\w+\(|\)")
 NUMBERS = re.compile(r"[-+\d\s.eE]*")
-NAME = r"""(?:'[^'"\\,\pC]+'|"[^'"\\,\pC]+")"""
+NAME = r"""(?:'[^'"\\,]+'|"[^'"\\,]+")"""
 QUOTED_NAMES = rf"^\[({NAME}(, ?{NAME})*)?\]$"
 
 
