@@ -8,8 +8,9 @@ import json
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 with __import__("atheris").instrument_imports(["loading_scripts"]) if __name__ == "__main__" else nullcontext():
     from loading_scripts.files.data_files import DataFile
@@ -26,6 +27,12 @@ from padloom.demo import SAMPLES
 from padloom.sharing.webformer import flat_row
 
 CACHE = tempfile.TemporaryDirectory()
+FAST_PATHS = [
+    *(f"files.readers.{module}.marks_of" for module in ("regular_csv", "sniffing", "delimited")),
+    "files.readers.regular_json._lines_of_objects",
+    "fields.labels.lists.LabelLists._regular_lists",
+]
+"""Without them, a file must give the same rows."""
 
 
 @functools.cache
@@ -72,7 +79,13 @@ def records(names, choice, data):
     more = [{}, {"field": "data"}, {"delim": " "}, {"label_separator": ","}][choice >> 3 & 3]
     name, (texts, bar, labels) = names[choice >> 2 & 1], data.partition(b"|")
     files = (texts, labels) if bar and name == "a_text.txt" else (data, None, "utf-16" if choice >> 5 == 7 else None)
-    return rows_of(pipeline(Sentiment, name, *files, tokenizer=None, **options | more))
+    with patch("loading_scripts.files.readers.regular_json.FEWEST_LINES", 1):
+        found = rows_of(pipeline(Sentiment, name, *files, tokenizer=None, **options | more))
+    with ExitStack() as patches:
+        for fast_path in FAST_PATHS:
+            patches.enter_context(patch(f"loading_scripts.{fast_path}", lambda *_: None))
+        assert repr(found) == repr(rows_of(pipeline(Sentiment, name, *files, tokenizer=None, **options | more)))
+    return found
 
 
 def vectors(choice, data):
@@ -110,6 +123,8 @@ PARSERS = {
             b'\0sentence,label\n"a,""b""\nc",1\r\nd,0\n',
             b'\5Title\nid\tsentence\tlabel\n1\t"a\tx\n',
             b"\2sep=;\na;0,5\n",
+            b'\x1ctext\tlabel\r\r\n5" a\tx, y\r\r\n\t\n"b\nc"\ty\n',
+            b"\x1ctext\tlabel\na\t['x', 'y z']\nb\t[]\n",
         ],
     ),
     "json": (
