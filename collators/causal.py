@@ -44,12 +44,12 @@ class CausalCollator(Collator):
         if self.packed and model is None:
             raise ValueError(
                 "Packed rows need model=, since many models let the examples of a row see each other. "
-                "Pass the model that you will train, and padloom tries it once."
+                "Pass the model that you will train, so that padloom can test it for that."
             )
         if self.packed and (fault := causal_fault(model, self._keeping_apart)):
             raise ValueError(
-                f"Packed rows are not safe with this {type(model).__name__}: {fault}. Train it on the rows as they "
-                "were before pack" + (", or move it to its GPU first." if self._for_flash else ".")
+                f"Packed rows are not safe with this {type(model).__name__}: {fault}. Train it on the unpacked rows"
+                + (", or move it to its GPU first." if self._for_flash else ".")
             )
 
     @classmethod

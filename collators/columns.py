@@ -82,7 +82,9 @@ class Columns(ABC):
         """Compare the levels that both have."""
         for ours, theirs in zip(ragged.lengths, other.lengths, strict=False):
             if ours is not theirs and ours.tobytes() != theirs.tobytes():
-                raise ValueError(f"{name} and {other_name} differ in length. An edit of one must be made to both.")
+                raise ValueError(
+                    f"{name} and {other_name} differ in length. If you edit one, edit the other in the same way."
+                )
 
 
 class DictColumns(Columns):

@@ -22,7 +22,7 @@ class Vocabulary:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         if tokenizer.mask_token_id is None:
-            raise ValueError("Fresh masks need a tokenizer with a mask token. Use another, or pass mlm=False.")
+            raise ValueError("Masking needs a tokenizer with a mask token. Use one that has it, or pass mlm=False.")
         vocabulary = tokenizer.get_vocab()
         self.mask_id: int = tokenizer.mask_token_id
         self.size = max(vocabulary.values()) + 1

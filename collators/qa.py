@@ -32,6 +32,6 @@ class QACollator(SentenceCollator):
             if (is_unknown := positions == IGNORE).all():
                 break
             if is_unknown.any():  # A model would take them for the first token.
-                raise ValueError("Some of these rows were loaded without answers. Keep them apart from the others.")
+                raise ValueError("Some of these rows were loaded without answers. Keep them in a separate dataset.")
             batch[name] = positions + before
         return batch

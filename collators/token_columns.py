@@ -43,7 +43,7 @@ def refuse_packed(columns: Columns) -> None:
     if "position_ids" in columns.names:
         raise ValueError(
             "These rows are packed: they have position_ids, without which their examples would run together. "
-            "Use CausalCollator(tokenizer, packed=True, model=model), or the rows as they were before pack."
+            "Use CausalCollator(tokenizer, packed=True, model=model), or the unpacked rows."
         )
 
 

@@ -27,7 +27,7 @@ class ChatConfig(ConversationConfig):
         self.completion_key = text_key("completion_key", self.completion_key)
         check_choice("turns", self.turns, ("all", "last"))
         if self.completion_key is None and self.overflow == "truncate":
-            raise ValueError('A prompt that is cut loses the header of its answer. Pass overflow="drop".')
+            raise ValueError('A truncated prompt would lose the header that starts the answer. Pass overflow="drop".')
 
     @property
     def reader_options(self) -> ReaderOptions:

@@ -101,6 +101,6 @@ def _refuse_named_splits(files: list[DataFile]) -> None:
         # Among articles, `blood-test.txt` may well lie beside `blood.txt`.
         if len(names) > 1 and (len(names.keys() - {None}) > 1 or "validation" in names or len(series) == 1):
             raise FormatError(
-                f"{' and '.join(names.values())} look like splits, but a document's name gives none, so all would be "
-                'in train. Name the files of each split, as in data_files={"train": ..., "test": ...}.'
+                f"{' and '.join(names.values())} look like splits, but documents are not split by their names, so all "
+                'would be in train. Name the files of each split, as in data_files={"train": ..., "test": ...}.'
             )

@@ -67,7 +67,7 @@ class ParallelFiles(Source):
             found[split] = [file for file in files if file.name not in targets]
             for file in (file for file in found[split] if file.suffix in self._sides.values()):
                 raise FormatError(
-                    f"{file.name} holds targets, but no file of their texts is in {split}. Name that too."
+                    f"{file.name} holds targets, but {split} has no file with their source texts. Add that file."
                 )
             self.finder.left_out = [name for name in self.finder.left_out if name not in targets]
         return found

@@ -36,7 +36,7 @@ class SpansConfig(PlacingConfig):
         self.label_names = name_list("label_names", self.label_names) or None
         check_choice("overlaps", self.overlaps, ("error", "longest"))
         if not isinstance(self.text_key, str):
-            raise ValueError("text_key must name one column, as the spans count in its text.")
+            raise ValueError("text_key must name one column, as the offsets of spans refer to one text.")
 
     @property
     def reader_options(self) -> ReaderOptions:

@@ -42,7 +42,7 @@ def span_of(item: Any) -> Span:
     elif isinstance(item, (list, tuple)) and len(item) == 3:
         (start, end, label), text = list(item), None
     else:
-        raise BadSpan(f"{shown(item)} is no span. Write [start, end, label], or an object with these keys.")
+        raise BadSpan(f"{shown(item)} is not a span. Write [start, end, label], or an object with these keys.")
     if isinstance(label, list):
         if len(label) > 1:
             raise BadSpan(f"a span has the labels {listed(label)}. Keep one.")
@@ -75,7 +75,7 @@ def _agreed(annotations: list[Any], counts: Counts) -> list[Span] | None:
     versions = []
     for annotation in annotations:
         if not isinstance(annotation, dict) or not isinstance(results := annotation.get("result") or [], list):
-            raise BadSpan(f"{shown(annotation)} is no annotation with a list as its result. Fix the record.")
+            raise BadSpan(f"{shown(annotation)} is not an annotation whose result is a list. Fix the record.")
         if not annotation.get("was_cancelled"):
             others = [own for own in results if isinstance(own, dict) and own.get("type") not in ("labels", None)]
             counts.note_unused(f"annotations of the type {own['type']}" for own in others)
@@ -115,7 +115,7 @@ def _offset(value: Any) -> int | None:
     with suppress(TypeError, ValueError):
         if float(value).is_integer() and not isinstance(value, bool):
             return int(float(value))
-    raise BadSpan(f"the offset {shown(value)} is no whole number. Fix it.")
+    raise BadSpan(f"the offset {shown(value)} is not a whole number. Fix it.")
 
 
 def _parsed(cell: str) -> Any:

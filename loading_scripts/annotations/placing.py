@@ -11,7 +11,7 @@ from loading_scripts.core.counts import Counts
 from loading_scripts.fields.windows import WindowConfig, Windows
 from loading_scripts.files.errors import shown
 
-UTF16 = 'It fits as JavaScript counts, so pass offsets="utf16".'
+UTF16 = 'It fits if offsets count UTF-16 units, as in JavaScript, so pass offsets="utf16".'
 
 
 @dataclass
@@ -114,11 +114,11 @@ def _fault(span: Span, text: str, start: int, end: int, kind: str) -> str:
     fix = 'Fix it, or pass misplaced="search" to take the nearest occurrence.' if span.text else "Fix it."
     if span.start is None:
         times = text.count(span.text or "")
-        return f"the {kind} {shown(span.text)} has no offset, and is {times} times in its text. {fix}"
+        return f"the {kind} {shown(span.text)} has no offset, and occurs {times} times in its text. {fix}"
     fix = UTF16 if _fits(span, text, *_read(span, text, "utf16")) else fix
     if span.text and 0 <= start < len(text):
         return (
             f"the {kind} {shown(span.text)} is not at {span.start}, where the text has {shown(text[start:end])}. {fix}"
         )
     what = f"{kind} {shown(span.text)}" if span.text else kind
-    return f"the {what} from {start} to {end} is no part of its text, which has {len(text):,} characters. {fix}"
+    return f"the {what} from {start} to {end} does not lie within its text, which has {len(text):,} characters. {fix}"

@@ -46,7 +46,9 @@ class QuestionReader(Reader):
 
 def _questions(record: Any, place: object) -> Iterator[dict[str, Any]]:
     if not isinstance(record, dict):
-        raise FormatError(f"{place}: {shown(record)} is no object, as a paragraph or a question is. Fix the record.")
+        raise FormatError(
+            f"{place}: {shown(record)} should be a paragraph or a question, but is not a JSON object. Fix the record."
+        )
     nest = next((key for key in NESTS if record.get(key) is not None), None)
     rest = {key: value for key, value in record.items() if key not in NESTS}
     if nest is None:

@@ -41,7 +41,7 @@ class SpecialTokens:
         if not isinstance(value, str):
             return [self.escaped(item, typed) for item in value] if isinstance(value, list) else value
         if not value.isascii() and (found := RESERVED.search(value)):
-            raise BadChat(f"it holds U+{ord(found[0]):X}, which is no character. Remove that.")
+            raise BadChat(f"it holds U+{ord(found[0]):X}, which is not a valid character. Remove it.")
         if not (tokens := self.pattern.findall(value)):
             return value
         typed += (token for token in tokens if token not in self._meant)

@@ -161,7 +161,7 @@ def _history(value: Any) -> list[Message]:
     if not isinstance(items, list) or not all(isinstance(item, list) for item in items):
         return _listed(value, "history")
     for pair in (pair for pair in items if len(pair) != 2):
-        raise BadChat(f"history has {shown(pair)}, which is no pair of a question and its answer. Fix the record.")
+        raise BadChat(f"history has {shown(pair)}, which is not a pair of a question and its answer. Fix the record.")
     return [message for question, answer in items for message in _side(question, "user") + _side(answer, "assistant")]
 
 

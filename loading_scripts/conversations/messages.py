@@ -94,7 +94,7 @@ def messages_of(given: list[Any]) -> list[Message]:
 
 def message_of(given: Any) -> Message:
     if not isinstance(given, dict):
-        raise BadChat(f"the message {shown(given)} is no object with a role and a content. Fix it.")
+        raise BadChat(f"the message {shown(given)} is not an object with a role and a content. Fix it.")
     rest = {key: value for key, value in given.items() if value is not None}
     written, content = rest.pop("from", rest.pop("role", None)), rest.pop("value", rest.pop("content", None))
     if (name := folded(written) if isinstance(written, str) else "") not in ROLES:
@@ -132,7 +132,10 @@ def _read_keys(message: Message) -> None:
     for key in (*WEIGHT_KEYS, *["label"] * (truth_of(rest.get("label")) is not None)):
         weight = rest.pop(key, 1)
         if (taught := TRUTHS.get(folded(str(weight)))) is None and message.role == "assistant":
-            raise BadChat(f"a message has {key}={shown(weight)}, but a turn is learned or not. Write 1 or 0.")
+            raise BadChat(
+                f"a message has {key}={shown(weight)}, but turns cannot be weighted. Write 1 to learn the turn, or 0 "
+                "to skip it."
+            )
         message.taught = message.taught and bool(taught)
 
 
@@ -156,7 +159,7 @@ def _are_parts(content: Any) -> bool:
 def _read_part(message: Message, part: Any) -> str:
     """A part's text. Reasoning and calls go to the message."""
     if not isinstance(part, dict):
-        raise BadChat(f"the content has the part {shown(part)}, which is no object with a type. Fix it.")
+        raise BadChat(f"the content has the part {shown(part)}, which is not an object with a type. Fix it.")
     kind = part.get("type") or "text"
     value = next((part[key] for key in ("text", "value", str(kind)) if part.get(key) is not None), None)
     if kind == "tool_call":
@@ -198,7 +201,7 @@ def _functions(given: Any, kind: str) -> list[tuple[dict[str, Any], dict[str, An
     for item in map(parsed, items if isinstance(items, list) else [items]):
         function = item.get("function", item) if isinstance(item, dict) else None
         if not isinstance(function, dict) or not isinstance(function.get("name"), str) or not function["name"]:
-            raise BadChat(f"the {kind} {shown(item)} is no JSON object with a name. Fix the record.")
+            raise BadChat(f"the {kind} {shown(item)} is not a JSON object with a name. Fix the record.")
         pairs.append((item, function))
     return pairs
 

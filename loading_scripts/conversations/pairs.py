@@ -118,7 +118,9 @@ class PairField(ConversationField):
             counts.note_unused(name for name in (*PROMPTS, *self.prompt_keys) if record.pop(name, None) is not None)
         elif is_plain := key is None and not named:
             if not all(isinstance(side, str) for side in sides):
-                raise BadChat("the sides hold only answers, and there is no prompt. Name its column with prompt_key=.")
+                raise BadChat(
+                    "chosen and rejected hold only answers, and there is no prompt. Name its column with prompt_key=."
+                )
             shared = commonprefix(sides).removesuffix(" ")  # noqa: RUF071
             if not shared.strip() and (blank := set(names).intersection((*PROMPTS, *OTHER_PROMPTS))):
                 raise BadChat(f'{shown(min(blank))} is missing or empty. Add it, or pass bad_records="skip".')

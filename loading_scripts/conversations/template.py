@@ -65,7 +65,7 @@ class Template:
         """A `prompted` text ends in the header of the next answer."""
         arguments = self.arguments | (chat.arguments or {})
         for name in self._reserved.intersection(arguments):
-            raise BadChat(f"chat_template_kwargs has {name!r}, which is no argument of a template. Remove it.")
+            raise BadChat(f"chat_template_kwargs has {name!r}, which cannot be passed to a template. Remove it.")
         messages = list(map(self._fitted, _with_ids(chat.messages, short=self._needs_ids)))
         try:
             text = self.tokenizer.apply_chat_template(

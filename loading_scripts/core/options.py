@@ -47,7 +47,7 @@ class PipelineConfig(FileConfig):
             if not fold or max(int(fold[1]), 2) > int(fold[2]):
                 raise ValueError(f'fold must be like "2/5", the second of five folds, not {shown(self.fold)}.')
             if self.split_ratios:
-                raise ValueError("fold stands in place of split_ratios. Pass only one of them.")
+                raise ValueError("fold and split_ratios cannot be combined. Pass only one of them.")
         if self.stratify and not (self.fold or self.split_ratios):
             raise ValueError("stratify needs a hold-out. Pass split_ratios= or fold= too.")
         if not isinstance(self.group_key, str | None):

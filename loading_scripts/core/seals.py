@@ -14,7 +14,7 @@ def unsealed(data: bytes) -> dict[str, Any]:
     """Raises `ValueError` unless `data` holds what was sealed."""
     content = json.loads(data)
     if not isinstance(content, dict) or content.pop("seal", None) != _digest(content):
-        raise ValueError("The seal does not fit the contents.")
+        raise ValueError("The checksum does not match the contents.")
     return content
 
 

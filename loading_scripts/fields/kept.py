@@ -46,7 +46,7 @@ class KeptField(Field):
             if key in self.found and (key in self.classes) != _is_class(records, key):
                 raise BrokenFile(
                     f"{records.shard.file.name}: {shown(key)} is a ClassLabel in some files and not in others, so its "
-                    "values may not mean the same. Write all alike, or leave it out of keep_columns."
+                    "values may not mean the same. Give it the same type in all files, or leave it out of keep_columns."
                 )
             self.found.add(key)
             if _is_class(records, key):

@@ -40,11 +40,13 @@ def parse_literal(parser: simdjson.Parser, value: Any) -> tuple[Any, int]:
     if isinstance(value, simdjson.Array):
         return value, data.count(b"[")
     if not data:
-        raise BadLine("this line is blank, but not that of the other file. Both must have one line for each row.")
+        raise BadLine(
+            "this line is blank, but the same line of the other file is not. Both must have one line for each row."
+        )
     if NOT_FINITE.search(line):
         raise BadLine("a value is not finite. Replace or remove every nan and inf.")
     raise BadLine(
-        f"{shown(line.strip())} is not a whole list of numbers; it may be cut. "
+        f"{shown(line.strip())} is not a complete list of numbers; it may be truncated. "
         "Write each line as Python's repr of lists or tuples."
     )
 
@@ -74,4 +76,4 @@ def vectors(array: Any, width: int | None) -> np.ndarray:
 
 
 def too_deep() -> BadLine:
-    return BadLine("a list stands where a number belongs. Check the nesting, and mode=.")
+    return BadLine("there is a list where a number should be. Check the nesting, and mode=.")

@@ -98,7 +98,7 @@ def decompressed(raw: IO[bytes], compression: str, name: str) -> Iterator[IO[byt
             if isinstance(error, OSError) and (error.errno or type(error) not in (OSError, gzip.BadGzipFile)):
                 raise  # The disk's, or the network's.
             raise FormatError(
-                f"{name}: the {compression[1:].replace('gz', 'gzip')} data is cut or damaged before byte "
+                f"{name}: the {compression[1:].replace('gz', 'gzip')} data is truncated or damaged before byte "
                 f"{raw.tell():,} ({printable(str(error))}). Copy or download it again."
             ) from None
 

@@ -58,7 +58,9 @@ class Watch:
     def refuse_changed(self, files: Iterable[DataFile] | None = None) -> None:
         for file in self.versions if files is None else files:
             if version(file, quick=self.quick) != self.versions[file]:
-                raise FormatError(f"{file.name} changed while it was being read. Load it again once it is whole.")
+                raise FormatError(
+                    f"{file.name} changed while it was being read. Load it again once it has been written completely."
+                )
 
     def guarded(self, items: Iterable[T], files: list[DataFile]) -> Iterator[T]:
         """Items that are read from files. A local file is asked before each, and a remote one at the start and end."""

@@ -123,7 +123,7 @@ def given_splits(records: Any, **hub_options: Any) -> Splits:
     if isinstance(records, str | os.PathLike):
         if not is_hub_name(name := os.fspath(records)):
             raise ValueError(
-                f'records= is {shown(os.fspath(records))}, which is no Hub id such as "team/reviews". '
+                f'records= is {shown(os.fspath(records))}, which is not a Hub id such as "team/reviews". '
                 "Name files with data_files=, and a folder with data_dir=."
             )
         records = datasets.load_dataset(name, trust_remote_code=False, **hub_options)

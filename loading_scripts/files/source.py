@@ -31,7 +31,7 @@ class Source:
     ) -> None:
         refuse_as_files(data_files=data_files, data_dir=data_dir)
         if records is not None and (data_files is not None or data_dir is not None):
-            raise ValueError("records= stands in place of files. Leave out data_files= and data_dir=.")
+            raise ValueError("records= cannot be combined with files. Leave out data_files= and data_dir=.")
         if data_files is None and data_dir is not None and _is_saved_dataset(folder := Path(data_dir).expanduser()):
             records = datasets.load_from_disk(str(folder))
         self.config, self.data_files, self.data_dir, self._records = config, data_files, data_dir, records

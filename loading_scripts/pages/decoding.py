@@ -16,7 +16,9 @@ def decode_page(data: bytes, encoding: str | None, content_type: str | None = No
     """The page's text, and how many undecodable bytes were replaced in it. `content_type` is its HTTP header."""
     declared = http_content_type_encoding(content_type) or html_body_declared_encoding(data)
     if encoding and not resolve_encoding(encoding):
-        raise ValueError(f'encoding={encoding!r} is not an encoding of the web. Use a name such as "windows-1252".')
+        raise ValueError(
+            f'encoding={encoding!r} is not an encoding that browsers support. Use a name such as "windows-1252".'
+        )
     # As a header, a charset wins over the page's own, and keeps w3lib from guessing one.
     charset = encoding or http_content_type_encoding(content_type) or (None if declared else "utf-8")
     used, text = html_to_unicode(charset and f"text/html; charset={charset}", data)

@@ -174,6 +174,6 @@ def _labels(page: Page, content: str | None, counts: Counts) -> np.ndarray:
     if content is not None:
         labels[order] = by_content([page.leaf_text[at] for at in order], content)
     if content and content.strip() and 1 not in labels:
-        counts.losses["left unlabelled, as their text lacks their content"] += 1
+        counts.losses["left unlabelled, as their main content was not found in their text"] += 1
         labels[:] = IGNORE
     return labels

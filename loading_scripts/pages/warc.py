@@ -110,11 +110,11 @@ def _records(stream: IO[bytes], file: DataFile) -> Iterator[Any]:
             if getattr(whole, "limit", 1) or records.err_count:
                 url = shown(record.rec_headers.get_header("WARC-Target-URI"), 200)
                 raise FormatError(
-                    f"{file.name}: the record of {url} is cut, or has a wrong length. Copy the file again."
+                    f"{file.name}: the record of {url} is truncated, or has a wrong length. Copy the file again."
                 )
     except (ArchiveLoadFailed, EOFError, AttributeError) as error:
         raise FormatError(
-            f"{file.name}: this is no whole WARC file ({shown(str(error), 120)}). Copy it again."
+            f"{file.name}: the WARC file is truncated or damaged ({shown(str(error), 120)}). Copy it again."
         ) from None
 
 
@@ -146,7 +146,7 @@ def _body(record: Any, is_cut: bool) -> bytes | BadPage:
             return page
     except (OSError, zlib.error):
         pass
-    return BadPage(f"its {coding} body is cut or damaged.")
+    return BadPage(f"its {coding} body is truncated or damaged.")
 
 
 def _unpacked(data: bytes, codec: str, is_cut: bool) -> bytes:

@@ -47,7 +47,7 @@ class HoldOut:
         if "train" not in given:
             raise ValueError(f"{option} divides the training files, but there are none. Pass data_files=.")
         if config.fold and "validation" in given:
-            raise ValueError("fold makes the validation split, but that has files of its own. Leave those out.")
+            raise ValueError("fold creates the validation split, but you also gave validation files. Leave them out.")
         if config.fold:
             chosen, count = map(int, config.fold.split("/"))
             shares = [("validation" if number == chosen else "train", 1.0) for number in range(1, count + 1)]

@@ -18,11 +18,15 @@ def review(pipeline: Pipeline, counts: Mapping[str, Counts]) -> list[str]:
     if not filled:
         names = listed(file.name for file in pipeline.source.files)
         first = next((error for found in counts.values() for error in found.skipped), None)
-        advice = f"Every record was left out, as was {first}" if first else "Check that these are the right files."
+        advice = (
+            f"Every record was left out as bad. The first: {first}"
+            if first
+            else "Check that these are the right files."
+        )
         raise FormatError(f"There are no rows in {names}. {advice}")
     if hold_out and (empty := [split for split in hold_out.splits if split not in filled]):
         raise FormatError(
-            f"{hold_out.option} gives no record to {' or '.join(empty)}, as there are too few different ones. "
+            f"{hold_out.option} gives no record to {' or '.join(empty)}, as there are too few distinct records. "
             f"{pipeline.source.FOR_MORE_RECORDS}Raise that share, try another seed=, or name each split's files."
         )
     for split, found in counts.items():

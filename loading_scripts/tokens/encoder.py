@@ -125,7 +125,7 @@ class Encoder:
     def placing_backend(self) -> Backend:
         """It gives the ids of `bare`, with their places."""
         if not isinstance(self._engine, Engine):
-            raise ValueError("The places of tokens need a tokenizer with a tokenizer.json, which this one lacks.")
+            raise ValueError("Token offsets need a tokenizer with a tokenizer.json, which this one lacks.")
         return self._engine.backend
 
     def offsets(self, line: str) -> list[int]:

@@ -16,8 +16,8 @@ SPARE_TOKENS = 1024
 class TooLong(Exception):
     def __init__(self, index: int) -> None:
         super().__init__(
-            f"the tokens that max_length keeps cannot be found within {LARGEST_TOKENIZED >> 20} million characters of "
-            "the text, the limit for that. Divide the record, or remove it."
+            f"padloom could not fill a row from {LARGEST_TOKENIZED >> 20} million characters of the text, which is the "
+            "most that it reads. Divide the record, or remove it."
         )
         self.index = index
 

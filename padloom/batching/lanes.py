@@ -96,7 +96,9 @@ class Lanes(IterableDataset):
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         if state["length"] != len(self):
-            raise ValueError(f"The state is of lanes with {state['length']:,} rows, but these have {len(self):,}.")
+            raise ValueError(
+                f"The state was saved from lanes with {state['length']:,} rows, but these have {len(self):,}."
+            )
         self.set_epoch(state["epoch"])
         self._rows_to_skip = self._rows_given = state["rows"]
 

@@ -109,7 +109,8 @@ def _alike(splits: list[Dataset]) -> tuple[list[Dataset], Dataset, list[str]]:
     causal = all(kind and issubclass(kind, CausalCollator) for kind in collators)
     if (not causal and len(set(collators)) > 1) or len({Provenance.of(split).packed for split in splits}) > 1:
         raise ValueError(
-            f"Rows of {listed(format.name for format in formats)} need different collators. Mix those of one."
+            f"Rows of {listed(format.name for format in formats)} need different collators. Mix only formats that "
+            "share a collator."
         )
     tables = [Dataset(split.data, split.info, fingerprint=private_api.fingerprint(split)) for split in splits]
     lead = next((split for split in splits if "labels" in split.features), splits[0])
@@ -123,7 +124,7 @@ def _alike(splits: list[Dataset]) -> tuple[list[Dataset], Dataset, list[str]]:
         raise ValueError("mix needs rows with one label mapping. Load each source with the same label_names=.")
     if needed := [name for name in lost if name.endswith("_ids")]:
         raise ValueError(f"The sources differ in {listed(needed)}. Load them all in the same way.")
-    notes = [f"The mix leaves out {listed(lost)}, which not all sources have alike."] if lost else []
+    notes = [f"The mix leaves out {listed(lost)}, which some sources lack or store with another type."] if lost else []
     return [table.select_columns(shared) for table in tables], lead, notes
 
 

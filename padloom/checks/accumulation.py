@@ -34,15 +34,17 @@ def gradients(trial: Trial) -> Iterator[Problem]:
     processes = arguments.world_size if counted and arguments.average_tokens_across_devices else 1
     if not divides and (factor := processes * (steps if added_up else 1)) > 1:
         cause = (
-            f"Trainer takes the loss of {type(trial.model).__name__} for a share of the whole step's, but it is each "
-            f"batch's own mean. So the gradient is {factor} times that of one whole batch."
+            f"Trainer assumes that {type(trial.model).__name__} averages its loss over all accumulated batches, but it "
+            f"averages over each batch. So the gradient is {factor} times that of one whole batch."
         )
         simple = not uneven and not trainer.compute_loss_func
         fix = "Set trainer.model_accepts_loss_kwargs = False." if simple else OWN_LOSS
         yield Problem("gradients differ", cause, fix)
     elif not divides and uneven:
-        cause = "The batches of a step differ in their number of targets, but weigh the same in its gradient."
+        cause = (
+            "The accumulated batches differ in their number of targets, but each has the same weight in the gradient."
+        )
         yield Problem("gradients differ", cause, OWN_LOSS)
     elif divides and not added_up and steps > 1:
-        cause = f"The loss is a share of the whole step's already, and Trainer divides it by {steps} again."
+        cause = f"The loss is already averaged over all accumulated batches, and Trainer divides it by {steps} again."
         yield Problem("gradients differ", cause, "Set trainer.loss_is_scaled_for_ga = None.")

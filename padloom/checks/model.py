@@ -26,7 +26,7 @@ def ids_beyond_embedding(trial: Trial) -> Iterator[Problem]:
 def _beyond(trial: Trial, largest: int, size: int, table: str) -> Problem:
     return Problem(
         "ids beyond embedding",
-        f"{trial.name} leads to the id {largest:,}, but {table} has only {size:,} rows.",
+        f"The batches of {trial.name} hold the id {largest:,}, but {table} has only {size:,} rows.",
         "Use the model's own tokenizer, or call model.resize_token_embeddings(len(tokenizer)).",
     )
 

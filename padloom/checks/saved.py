@@ -25,7 +25,7 @@ def renamed_outputs(trial: Trial) -> Iterator[Problem]:
             "classes differ",
             f"The head of {model.name_or_path} was trained with the classes {listed(saved)}, but the model now calls "
             f"its outputs {listed(names)}.",
-            "Load the data with label_names= in the trained order, or with tokenizer= that model's name.",
+            "Load the data with label_names= in the trained order, or pass that model's name as tokenizer=.",
         )
 
 

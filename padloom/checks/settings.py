@@ -80,7 +80,7 @@ def _stream_order(trial: Trial) -> Iterator[Problem]:
         yield Problem("predict reorders", cause, "Evaluate a cached split, or set dataloader_num_workers=0.")
     dealt_out = arguments.world_size > 1 and arguments.accelerator_config.dispatch_batches is False
     if dealt_out and (arguments.dataloader_num_workers or not isinstance(trial.dataset, Stream)):
-        cause = f"The last step on {trial.name} is filled up with repeats, which predict and evaluate will count."
+        cause = f"The last batch of {trial.name} is filled with repeated rows, which predict and evaluate will count."
         yield Problem("rows lost", cause, "Evaluate a cached split, or a padloom stream without loader workers.")
 
 
@@ -96,5 +96,5 @@ def _resuming(trial: Trial) -> Iterator[Problem]:
     for rows, _ in enumerate(trial.dataset, 1):
         if rows > (arguments.max_steps - 1) * step or time.monotonic() > deadline:
             return
-    cause = "The run goes past the end of the stream. Resumed from there, it would not get the same batches."
+    cause = "The run continues past the end of the stream. If it resumed after that, it would get different batches."
     yield Problem("resume differs", cause, "Train on dataset.repeat(None).")

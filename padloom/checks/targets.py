@@ -100,5 +100,5 @@ def leaking_examples(trial: Trial) -> Iterator[Problem]:
         yield Problem(
             "examples leak",
             f"The batches of {trial.name} are packed, which is not safe with {type(trial.model).__name__}: {fault}.",
-            "Train on rows that are not packed, or make the collator with packed=True and model= this model.",
+            "Train on rows that are not packed, or make the collator with packed=True, and pass this model as model=.",
         )

@@ -29,7 +29,9 @@ def main() -> None:
 
 @app.command(cls=EachFlagOnce)
 def demo(
-    format_name: Annotated[str | None, typer.Option("--format", help="By default, each format in turn.")] = None,
+    format_name: Annotated[
+        str | None, typer.Option("--format", help="The format to show. By default, each one in turn.")
+    ] = None,
     data: Annotated[str | None, typer.Option(help="Your own file, glob or folder, in place of the sample.")] = None,
     tokenizer: Annotated[
         str | None, typer.Option(help="A Hub name, a folder, bytes, or a SentencePiece .model file.")
@@ -56,15 +58,17 @@ def demo(
                 typer.echo(f"{error}\n")
 
 
-License = Annotated[str | None, typer.Option(help="For the dataset card, such as cc-by-4.0.")]
-Replace = Annotated[bool, typer.Option("--replace", help="Go ahead although other splits or data are there.")]
+License = Annotated[str | None, typer.Option(help="The licence for the dataset card, such as cc-by-4.0.")]
+Replace = Annotated[bool, typer.Option("--replace", help="Replace other splits or data that are already there.")]
 
 
 def inspect(
     source: ToLoad,
-    batch_size: Annotated[int, typer.Option(min=1, help="For the share of padding, and the batch shown.")] = 8,
+    batch_size: Annotated[
+        int, typer.Option(min=1, help="The batch size for the padding figures and the sample batch.")
+    ] = 8,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
-    html: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write one self-contained page.")] = None,
+    html: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write the report to this HTML file.")] = None,
 ) -> None:
     """Show each split's labels, lengths, losses, duplicates and leaks, and one batch. Name a format or a script."""
     arguments = source.arguments
@@ -84,7 +88,9 @@ def build(
     license: License = None,
     replace: Replace = False,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to build on.")] = None,
-    shard_megabytes: Annotated[float, typer.Option(min=0.001, help="Input for each task of a cluster.")] = 256,
+    shard_megabytes: Annotated[
+        float, typer.Option(min=0.001, help="The megabytes of input for each cluster task.")
+    ] = 256,
 ) -> None:
     """Load files and export them as Parquet with a dataset card. Name a format, or a script to convert."""
     with plain_errors():
@@ -125,7 +131,9 @@ for _command in (models.train, inspect, build):
 def publish(
     folder: Annotated[str, typer.Argument(help="What padloom build wrote.")],
     repo_id: Annotated[str, typer.Argument(help="Such as team/reviews.")],
-    public: Annotated[bool, typer.Option("--public", help="Let everyone see it. By default it is private.")] = False,
+    public: Annotated[
+        bool, typer.Option("--public", help="Make the dataset public. By default it is private.")
+    ] = False,
     license: License = None,
     replace: Replace = False,
 ) -> None:

@@ -9,7 +9,7 @@ from loading_scripts.files.errors import printable
 from padloom.cli.flags import EachFlagOnce
 
 app = typer.Typer()
-CacheDir = Annotated[str | None, typer.Option(help="By default, the cache folder of `datasets`.")]
+CacheDir = Annotated[str | None, typer.Option(help="The cache folder. By default, that of `datasets`.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -28,7 +28,9 @@ def cache(context: typer.Context, cache_dir: CacheDir = None) -> None:
 @app.command(cls=EachFlagOnce)
 def prune(
     context: typer.Context,
-    days: Annotated[float, typer.Option(min=0, help="Remove the builds that were not used for so long.")] = 30,
+    days: Annotated[
+        float, typer.Option(min=0, help="Remove the builds that were last used this many days ago, or earlier.")
+    ] = 30,
     yes: Annotated[bool, typer.Option("--yes", help="Don't ask first.")] = False,
     cache_dir: CacheDir = None,
 ) -> None:

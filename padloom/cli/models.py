@@ -16,8 +16,10 @@ from padloom.cli.flags import Pairs, ToLoad, TrainingFlags, parse_pairs
 Model = Annotated[str, typer.Argument(help="A model's folder, or its id on the Hub.")]
 Files = Annotated[list[str] | None, typer.Argument(help="Files, globs, folders or URLs.", show_default=False)]
 HubId = Annotated[str | None, typer.Option("--records", help="The id of a dataset on the Hub, in place of files.")]
-FormatName = Annotated[str | None, typer.Option("--format", help="Another format than the model's own.")]
-BatchSize = Annotated[int | None, typer.Option(min=1, help="The most rows in a batch.")]
+FormatName = Annotated[
+    str | None, typer.Option("--format", help="Load the files with this format instead of the model's own.")
+]
+BatchSize = Annotated[int | None, typer.Option(min=1, help="The maximum number of rows in a batch.")]
 
 
 def train(
@@ -27,9 +29,13 @@ def train(
     model: Annotated[
         str | None, typer.Option(help="The name or folder to start from. It also gives the tokenizer.")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="By default, the first that the rows have labels for.")] = None,
+    task: Annotated[
+        str | None, typer.Option(help="The task. By default, the first one that the rows have labels for.")
+    ] = None,
     lora: Annotated[bool, typer.Option("--lora", help="Train an adapter, and merge it at the end.")] = False,
-    class_weights: Annotated[str | None, typer.Option(help="With balanced, each class weighs the same.")] = None,
+    class_weights: Annotated[
+        str | None, typer.Option(help="With balanced, each class has the same total weight in the loss.")
+    ] = None,
     argument: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="A training argument with no flag, such as DPO's beta. Repeatable."),
@@ -68,7 +74,7 @@ def predict(
     records: HubId = None,
     format: FormatName = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Add a column for each class.")] = False,
-    max_new_tokens: Annotated[int | None, typer.Option(min=1, help="The longest generated answer.")] = None,
+    max_new_tokens: Annotated[int | None, typer.Option(min=1, help="The maximum number of tokens to generate.")] = None,
     batch_size: BatchSize = None,
     option: Pairs = None,
 ) -> None:
@@ -77,7 +83,7 @@ def predict(
     with plain_errors():
         found = padloom.predict(model, files or None, records=records, output=output, batch_size=batch_size, **options)
     if output:
-        typer.echo(printable(f"Wrote {len(found):,} rows to {output}"))
+        typer.echo(printable(f"Wrote {len(found):,} {'row' if len(found) == 1 else 'rows'} to {output}"))
         return
     from padloom.predicting.writing import json_lines
 

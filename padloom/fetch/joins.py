@@ -26,5 +26,7 @@ def _following(join: Callable[..., Any], parts: list[Any], *args: Any, **kwargs:
     provenance = Provenance.joined(map(Provenance.of, parts))
     names = {tuple(b.report.label_names) for b in provenance.builds if b.report and b.report.label_names}
     if len(names) > 1 and {"label", "labels"}.intersection(joined.column_names or ["label"]):
-        raise ValueError("These datasets have other labels in the same places. Load each with the same label_names=.")
+        raise ValueError(
+            "These datasets use the same label positions for different labels. Load each with the same label_names=."
+        )
     return traced(ours[0].to_own_class(joined), provenance)

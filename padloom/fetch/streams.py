@@ -69,7 +69,9 @@ class Stream(ByTables, IterableDataset):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if private_api.is_shuffled(self) != ("given" in state_dict):
-            raise ValueError("This state is of a stream that was shuffled in another way. Start the pass afresh.")
+            raise ValueError(
+                "This state was saved from a stream that was shuffled differently. Start the epoch from the beginning."
+            )
         if "given" in state_dict:
             self._resumed = Progress(**state_dict)
             super().set_epoch(self._resumed.epoch)
@@ -86,7 +88,9 @@ class Stream(ByTables, IterableDataset):
             if given == 1:
                 first = xxhash.xxh3_64_hexdigest(repr(item).encode())
                 if resumed and skipped and first != resumed.first:
-                    raise ValueError("The stream's order is not that of its saved state. Shuffle both with one seed.")
+                    raise ValueError(
+                        "The stream's order differs from that of its saved state. Shuffle with the same seed as before."
+                    )
             if given > skipped:
                 self._place = Progress(epoch, given, first)
                 yield item

@@ -98,6 +98,6 @@ def refuse_other_tokenizer(own: Tokenizer | None, *models: Any) -> None:
         ours, theirs = own.get_vocab().items(), other.get_vocab().items()  # type: ignore[union-attr]
         if not (ours <= theirs or theirs <= ours):
             raise ValueError(
-                "These rows were made with another tokenizer than the model's. Load them with tokenizer= the one that "
-                "it was trained with."
+                "These rows were made with a different tokenizer from the model's. When you load them, pass the "
+                "model's tokenizer as tokenizer=."
             )

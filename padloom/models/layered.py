@@ -204,7 +204,7 @@ class HBertModel(HBertPreTrainedModel):
 
     def _through_layers(self, batch: Mapping[str, Tensor], trees: Trees) -> States:
         if (width := trees.slots.shape[1]) > self.config.max_node_len:
-            raise ValueError(f"The nodes have {width} places. Make the model with max_node_len={width}.")
+            raise ValueError(f"The nodes have a length of {width}. Make the model with max_node_len={width}.")
 
         # 1. A leaf is the mean of its tokens, and knows its length.
         mask = batch["attention_mask"][trees.is_leaf]

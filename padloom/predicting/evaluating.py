@@ -65,5 +65,5 @@ def _labelled_rows(saved: SavedModel, data_files: Any, records: Any, options: di
     if is_named and not first and not has_its_names(rows):
         rows = saved.load_with(load, data_files, records, labels | options, with_labels=True)
     if names and saved.problem != "regression" and not has_its_names(rows):
-        raise ValueError(f"The records must have labels by the model's names, {listed(names)}.")
+        raise ValueError(f"The records must be labelled with the model's classes, {listed(names)}.")
     return rows

@@ -57,7 +57,7 @@ def predict(
         records: In place of files, as for `padloom.load_dataset`.
         output: A `.csv`, `.xlsx`, `.jsonl` or `.parquet` file to write too.
         format: Another format than the recipe's, or than the one that the head suggests.
-        batch_size: The most rows in a batch. By default their tokens decide.
+        batch_size: The maximum number of rows in a batch. By default their tokens decide.
         **options: The format's options, in place of the recipe's. Also `probabilities=True` for a column for each
             class, `max_new_tokens` for generated text, `steps` for `vectors`, and `reference` for DPO's rewards.
     """

@@ -153,7 +153,8 @@ class SavedModel:
         """
         if missing := [name for name in self.recipe.functions if name not in given]:
             raise ValueError(
-                f"This model's data was loaded with a {missing[0]}, which a recipe cannot hold. Pass the same function "
+                f"This model's data was loaded with a {missing[0]}, which cannot be saved with a model. Pass the same "
+                "function "
                 f"as {missing[0]}= in Python, or None if these records don't need it."
             )
         given = {name: value for name, value in given.items() if name not in self.answers.OPTIONS}

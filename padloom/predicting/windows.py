@@ -18,7 +18,9 @@ def record_starts(rows: pa.Table, *, may_be_apart: bool = False) -> np.ndarray:
     follows = (parts[1:] == parts[:-1] + 1) & np.asarray(pc.equal(rows["source"][1:], rows["source"][:-1]))
     firsts = np.flatnonzero(np.append(True, ~follows))
     if parts[firsts].any() and not may_be_apart:
-        raise ValueError("The rows of a record are apart, or some are missing. Predict on the split as it was loaded.")
+        raise ValueError(
+            "The windows of a record are not adjacent, or some are missing. Predict on the split as it was loaded."
+        )
     return firsts
 
 

@@ -30,7 +30,7 @@ def refuse_output(output: Path, inputs: Iterable[DataFile]) -> None:
         raise ValueError(f"output must be a file that ends in one of {listed(WRITERS)}, not {shown(str(output))}.")
     for file in inputs if output.exists() else ():
         if isinstance(file.fs, LocalFileSystem) and os.path.samefile(file.path, output):
-            raise ValueError(f"{file.name} is the input, and would be lost. Choose another output.")
+            raise ValueError(f"{file.name} is the input, and would be overwritten. Choose another output.")
 
 
 def refuse_too_large(output: Path, rows: int, longest: int) -> None:

@@ -151,7 +151,7 @@ def following(model: nn.Module, ids: Tensor) -> Iterator[Callable[..., Tensor]]:
 
     def gradient_of(*outputs: Tensor) -> Tensor:
         if not embedded:
-            raise Unproved("it has no embedding of the ids, from which a trial could follow them")
+            raise Unproved("it has no input embedding, which the trial needs to trace tokens")
         # Random weights, because the plain sum of a normalized state is constant.
         weights = [torch.randn_like(output) if output.ndim else torch.ones_like(output) for output in outputs]
         gradients = torch.autograd.grad(outputs, embedded, weights, materialize_grads=True)

@@ -29,7 +29,7 @@ def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
 def damaged(name: str) -> FormatError:
     return FormatError(
         f"{name} is not what was exported: it is damaged, cut or edited. Copy it again (in a Git clone, run "
-        '`git lfs pull`; from the Hub, pass download_mode="force_redownload"), or export the dataset anew.'
+        '`git lfs pull`; from the Hub, pass download_mode="force_redownload"), or export the dataset again.'
     )
 
 

@@ -71,7 +71,9 @@ def publish(
             export(dataset, scratch, tokenizer=tokenizer)
             dataset = scratch
         elif tokenizer is not None:
-            raise ValueError("An export goes with the tokenizer that it has. Pass tokenizer= to padloom.export.")
+            raise ValueError(
+                "An export is published with the tokenizer that it already has. Pass tokenizer= to padloom.export."
+            )
         folder = Folder.at(dataset)
         if not folder.is_local or not (card := folder.card()).versions:
             raise FileNotFoundError(f"{dataset} is not a local export. Write one with padloom.export.")
@@ -87,7 +89,7 @@ def publish(
 def _check_files(folder: Folder, manifest: Manifest) -> None:
     if max(Counter(map(posixpath.dirname, manifest.paths)).values()) > FILES_PER_FOLDER:
         raise ValueError(
-            f"The Hub takes {FILES_PER_FOLDER:,} files in a folder, and this export has more. Export anew."
+            f"The Hub takes {FILES_PER_FOLDER:,} files in a folder, and this export has more. Export it again."
         )
     for name, digests in manifest.digests.items():
         if digests_of(Path(folder.root, manifest.folder, name)) != digests:
@@ -148,8 +150,8 @@ class Upload:
                 theirs.refuse_losing_splits(config, splits, self.repo_id)
             if not theirs.versions and (hidden := sorted(filter(DATA_FILE.fullmatch, present))):
                 raise ValueError(
-                    f"{self.repo_id} has data files, {listed(hidden, 3)}, which would no longer load behind padloom's "
-                    "card. Choose another repository, or pass replace=True (--replace)."
+                    f"{self.repo_id} has data files, {listed(hidden, 3)}, which padloom's dataset card would hide from "
+                    "load_dataset. Choose another repository, or pass replace=True (--replace)."
                 )
         card = merged(sent, self.card, theirs, ["license"] if self.license else [])
         operations: list[Any] = [

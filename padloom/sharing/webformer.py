@@ -27,7 +27,9 @@ def write_hbert_jsonl(
         try:
             options = report(dataset).options
         except ValueError:
-            raise ValueError("These rows have no record of their load. Pass max_seq_len= and pad_token_id=.") from None
+            raise ValueError(
+                "padloom does not know how these rows were loaded. Pass max_seq_len= and pad_token_id=."
+            ) from None
         max_seq_len = max_seq_len or options["max_seq_len"]
         pad_token_id = options["pad_token_id"] if pad_token_id is None else pad_token_id
     with replacing(path) as draft, draft.open("w") as file:

@@ -109,7 +109,7 @@ def task_for(rows: Any, name: str | None = None) -> Task:
     if (task := next((task for task in named if task.fits(rows)), None)) is None:
         raise ValueError(
             f"These rows cannot train {' or '.join(task.name for task in named)}: they lack the labels, or were "
-            "loaded for another task. Check the options of their load."
+            "loaded for another task. Check the options that you loaded them with."
         )
     return task
 

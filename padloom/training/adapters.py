@@ -16,7 +16,7 @@ def with_adapter(model: Any, lora: Any, task: Task, tokenizer: Any, rows_before:
         from peft import LoraConfig, get_peft_model
 
     if model.config.model_type.startswith("padloom-"):
-        raise ValueError("padloom's own models are trained whole. Leave out lora.")
+        raise ValueError("padloom's own models do not support adapters. Leave out lora.")
     is_transposed = any(isinstance(layer, Conv1D) for layer in model.modules())
     default = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", fan_in_fan_out=is_transposed)
     config = default if lora is True else copy.deepcopy(lora)

@@ -17,7 +17,9 @@ def held_out(rows: Dataset, tokenizer: Any, seed: int) -> tuple[Dataset, Dataset
     """A tenth of each class, at most. Equal texts, a group and the rows of one record stay together."""
     format, key = format_of(rows), options_of(rows).get("group_key")
     if key and key not in rows.features:
-        raise ValueError("The rows don't hold their groups. Load them with split_ratios=, which keeps those together.")
+        raise ValueError(
+            "The rows lack the group_key column, so groups cannot be held out now. Load them with split_ratios=."
+        )
     keys, stored = Keys([key]) if key else keys_for({"train": rows}, format, tokenizer)[1], rows.with_format("arrow")
     hashes = np.concatenate(list(map(keys, tables_of(rows.select_columns(keys.columns)))))
     if "part" in rows.features and format.source in rows.features:  # A record goes by its first row.

@@ -45,7 +45,7 @@ def make_trainer(
     Args:
         dataset: A split or a dict of them. Without a validation split, a tenth of train is held out, up to 5,000 rows.
         model: A name, a folder or a model. Without one, `vectors` and `sentiment` get a new recurrent model.
-        task: One of the format's tasks. By default, the first that the rows have labels for.
+        task: One of the format's tasks. The task. By default, the first one that the rows have labels for.
         lora: `True`, or a PEFT config.
         class_weights: With `"balanced"`, each class weighs the same in the loss.
         tokenizer: For rows whose tokenizer padloom does not know. By default, the model's.
@@ -57,7 +57,7 @@ def make_trainer(
         raise ValueError(f"The dataset has no train split, only {', '.join(splits)}.")
     train, format, seed = splits["train"], format_of(splits["train"]), training_arguments.get("seed", 42)
     if not format.can_collate(train.column_names or next(iter(train))):
-        raise ValueError("The rows hold no token ids. Load them with tokenizer= the model's name.")
+        raise ValueError("The rows hold no token ids. When you load them, pass the model's name as tokenizer=.")
     chosen, source = task_for(train, task), os.fspath(model) if isinstance(model, str | os.PathLike) else None
     loaded = _tokenizer(train, tokenizer, source or getattr(model, "name_or_path", "")) if format.ids else None
     head = chosen.head(train)

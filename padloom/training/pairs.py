@@ -47,7 +47,7 @@ def reward_trainer(model: Any, settings: Mapping[str, Any], **parts: Any) -> Any
 def _settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """The load has set the length. For the rest, TRL's defaults differ from those of all other tasks."""
     if given.get("max_length") is not None:
-        raise ValueError("max_length is an option of the load, which counts what it cuts. Pass it there.")
+        raise ValueError("Pass max_length to load_dataset instead, which reports what it truncates.")
     name = next(name for name in CHECKPOINTING if hasattr(DPOConfig, name))
     return {
         "max_length": None,

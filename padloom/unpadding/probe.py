@@ -100,7 +100,7 @@ class _Probe:
                 hooks.enter_context(module.register_forward_hook(note, with_kwargs=True))
             output = self._stock(arguments)
             if not bodies and not hasattr(output, "last_hidden_state"):
-                raise Unproved("none of its parts turns the batch into a state for each token")
+                raise Unproved("none of its modules returns a hidden state for each token")
             self.verdict.body, states = next(iter(bodies.items()), ("", output))
             if extra := set(_tensors(states)) - {"last_hidden_state", "pooler_output"}:
                 raise Unproved(f"its body also returns {min(extra)}")
@@ -151,7 +151,7 @@ class _Probe:
                 results.append((output.logits, gradient_of(output.loss).flatten(1)))
         (logits, gradient), (our_logits, our_gradient) = results
         if not max(_error(our_logits, logits, batch), difference(our_gradient, gradient)) < self.tolerance:
-            raise Unproved("its head or its loss does not treat each token by itself")
+            raise Unproved("its head or its loss does not treat tokens independently")
 
     def _find_separation(self) -> None:
         verdict, body = self.verdict, self._body
@@ -211,7 +211,11 @@ class _Probe:
             self.takes_trees = bool(ways.tree)
         if not any(ways):
             return "its results depend on the width of the batch"
-        return "no numbering of packed tokens gives its results" if self.verdict.apart_by and not ways.packed else None
+        return (
+            "no position_ids for packed tokens reproduce its results"
+            if self.verdict.apart_by and not ways.packed
+            else None
+        )
 
     def _best(
         self,

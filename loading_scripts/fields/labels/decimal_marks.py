@@ -58,6 +58,6 @@ class DecimalMarks:
             if (mark, True) in self.examples and (len(marks) > 1 or (mark == "," and not has_commas)):
                 text, place = self.examples[mark, True]
                 raise FormatError(
-                    f"{place}: the label {shown(text)} is ambiguous, as its {mark!r} may part the decimals or the "
-                    "thousands. Write all numbers with a decimal point, and with no mark between the thousands."
+                    f"{place}: the label {shown(text)} is ambiguous, as its {mark!r} may be a decimal mark or a "
+                    "thousands separator. Write all numbers with a decimal point, and without thousands separators."
                 )

@@ -108,8 +108,9 @@ class FileEnds:
         whole = [str(other) for other in counts if other not in (None, label) and str(other).strip().startswith(start)]
         if whole:
             raise FormatError(
-                f"{place}: the file looks cut. It ends without a line break in the label {shown(written)}, which "
-                f"occurs nowhere else and begins {shown(whole[0])}. Fetch it again. If it is whole, end it with a line "
+                f"{place}: the file looks truncated. It ends without a line break in the label {shown(written)}, which "
+                f"occurs nowhere else and is the start of {shown(whole[0])}. Download it again. If it is complete, end "
+                "it with a line "
                 "break, or list the classes in label_names=."
             )
 

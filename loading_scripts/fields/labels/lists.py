@@ -63,7 +63,7 @@ class LabelLists:
         mapping = scan.decide(in_lists=True)
         if not 0 < len(mapping.classes or ()) <= MOST_LISTED_CLASSES:
             raise FormatError(
-                f"The lists of labels hold {len(mapping.classes or ()):,} classes, but the limits are 1 and "
+                f"The lists of labels hold {len(mapping.classes or ()):,} classes, but there must be 1 to "
                 f"{MOST_LISTED_CLASSES:,}. Check label_key=, or number the classes from 0 with label_names=."
             )
         return mapping
@@ -128,7 +128,8 @@ class LabelLists:
             return items
         if cell.startswith("[") and " ... " in cell:
             raise FormatError(
-                f"{records.place(index)}: the list {shown(cell)} lacks its middle. Write it with tolist()."
+                f"{records.place(index)}: the list {shown(cell)} was abbreviated when it was printed. Call tolist() "
+                "before you write it."
             )
         items = [item.strip() for item in cell.split(separator) if item.strip()]
         self.may_be_vectors = self.may_be_vectors or len(set(items)) < len(items)

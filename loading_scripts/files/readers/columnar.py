@@ -32,7 +32,8 @@ class Columnar:
             yield
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise FormatError(
-                f"{self.shard.file.name}: the {kind} data is cut or damaged {self.where} ({printable(str(error))}). "
+                f"{self.shard.file.name}: the {kind} data is truncated or damaged {self.where} "
+                f"({printable(str(error))}). "
                 "Copy or download it again."
             ) from None
 

@@ -64,7 +64,7 @@ class ConllReader(Reader):
             if len(cells) != columns.width:
                 raise FormatError(
                     f"{Place(place.shard, number)}: the line {shown(line.rstrip())} has {len(cells)} cells, but the "
-                    f"file's first has {columns.width}. Fix it. If words hold spaces, part the cells with tabs."
+                    f"file's first has {columns.width}. Fix it. If words contain spaces, separate the cells with tabs."
                 )
             found += [*cells, "\n"]
         return found

@@ -46,12 +46,10 @@ class Header:
         if len(row) < len(names) or (extra and self.extra_cells == "error"):
             found = f"the row has {len(row)} cells, but there are {len(names)} columns ({listed(names)})"
             if len(row) == len(names):
-                found = f"{shown(row[extra[0]])} stands in a column that has no name"
-            fix = (
-                'Pass extra_cells="join" to give such cells back to the text, or extra_cells="ignore" to leave them out'
-            )
+                found = f"{shown(row[extra[0]])} is in a column that has no name"
+            fix = 'Pass extra_cells="join" to join such cells to the text, or extra_cells="ignore" to leave them out'
             if not extra:  # The rest of it may be in the next row, which would then pass for a whole one.
-                raise BrokenFile(f"{place}: {found}. It may be cut.{advice}")
+                raise BrokenFile(f"{place}: {found}. It may be truncated.{advice}")
             raise FormatError(f"{place}: {found}. {fix}.{advice}")
         if extra and self.extra_cells == "join":
             end = at + extra[-1] + 2 - named

@@ -55,7 +55,7 @@ def syntax_error(place: object, error: Exception, advice: str) -> FormatError:
     elif error.doc.strip() == "{":
         cause = "object is spread over several lines"
     elif error.msg.startswith("Unterminated") or not error.doc[error.pos :].strip():
-        cause = "ends too early; it may have been cut"
+        cause = "ends too early; it may be truncated"
     else:
         cause = f"is not valid at {shown(error.doc[error.pos : error.pos + 20])} ({error.msg.removesuffix(' at')})"
     return FormatError(f"{place}: the JSON {cause}. {advice}")

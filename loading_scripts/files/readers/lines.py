@@ -100,7 +100,7 @@ class PairReader(Reader):
                 longer, shorter = (shard, shard.partner) if other is None else (shard.partner, shard)
                 raise FormatError(
                     f"{Place(longer, number)}: {shorter.file.name} has only {shorter.lines_before + in_both:,} "
-                    "lines, so the two files don't match. Each record must stand on one line, the same in both."
+                    "lines, so the two files don't match. Each record must be on the same line in both files."
                 )
             numbers.append(number)
             owns.append(own.removesuffix("\n"))

@@ -104,7 +104,7 @@ class WorkbookReader(Reader):
                 if not (start := shard.file.start()).startswith(b"PK"):
                     refuse_binary(name, start)
                 raise FormatError(
-                    f"{name}: this is no whole workbook ({printable(str(error))}). Save it again."
+                    f"{name}: the workbook is truncated or damaged ({printable(str(error))}). Save it again."
                 ) from None
         yield from _filled_rows(sheet, notes, as_text) if sheet.start else ()
 

@@ -22,7 +22,7 @@ def texts(name, content, **options):
 def test_text_that_runs_into_unnamed_columns(spare):
     content = f"label,sentence{spare}\nspam,win,,\nham,see you at six, bring tea,\nham,a,,b\n"
     message = refusal(sentences, "a.csv", content)
-    assert message.startswith("a.csv:3: ' bring tea' stands in a column that has no name")
+    assert message.startswith("a.csv:3: ' bring tea' is in a column that has no name")
     assert 'extra_cells="join"' in message and 'extra_cells="ignore"' in message
     assert texts("a.csv", content, extra_cells="join") == ["win", "see you at six, bring tea", "a,,b"]
     assert texts("a.csv", content, extra_cells="ignore") == ["win", "see you at six", "a"]

@@ -131,7 +131,7 @@ def test_formulas_with_their_values_and_errors():
 
 def test_text_past_the_last_header_is_as_in_a_csv_file():
     content = workbook(one=[["label", "text"], [0, "a"], [1, "good", " but", " dim"]])
-    assert "row 3: ' but' stands in a column that has no name" in refusal(sentences, "a.xlsx", content)
+    assert "row 3: ' but' is in a column that has no name" in refusal(sentences, "a.xlsx", content)
     assert sentences("a.xlsx", content, extra_cells="join")[1] == {"sentence": "good, but, dim", "label": 1}
     assert sentences("a.xlsx", content, extra_cells="ignore")[1]["sentence"] == "good"
 

@@ -144,7 +144,9 @@ def test_content_labels_the_leaves_that_it_holds():
     rows = load(*({"html": html, "main": own} for own in contents), content_key="main")
     labels = [[label for (label,) in leaves([row], "leaf_labels")] for row in rows]
     assert labels == [[0, 1, 1, -100, 1, 1, 0], [0, 0, 0, -100, 0, 0, 0], [-100] * 7]
-    assert padloom.report(rows).splits["train"].losses == {"left unlabelled, as their text lacks their content": 1}
+    assert padloom.report(rows).splits["train"].losses == {
+        "left unlabelled, as their main content was not found in their text": 1
+    }
     assert "a.jsonl:2" in refusal(load, {"html": html, "main": "Lamp"}, {"html": html}, content_key="main")
     files = {"train": write("b.jsonl", jsonl([{"html": html, "main": "Lamp"}])), "test": write("c.html", html)}
     splits = padloom.load_dataset(

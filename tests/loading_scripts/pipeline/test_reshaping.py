@@ -183,7 +183,7 @@ def test_a_row_with_too_many_cells_is_skipped_and_the_report_names_only_the_firs
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.jsonl", '{"text": "a", "label": 0}\n{"text": "b", "la', "it may have been cut"),
+        ("a.jsonl", '{"text": "a", "label": 0}\n{"text": "b", "la', "it may be truncated"),
         ("a.jsonl", '{"body": "a", "label": 0}\n' * 2, "there is no column"),
         ("a.jsonl", '{"text": null, "label": 0}\n' * 2, "Every record was left out, as was a.jsonl:1"),
         ("a.csv", 'text,label\na,0\n"b,1\n', "never closes"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from typer.testing import CliRunner
 from padloom.cli import app
 from padloom.demo import SAMPLES
 from tests.bases import assert_same_weights, base
-from tests.helpers import write
+from tests.helpers import ROOT, write
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +35,7 @@ def test_train_ends_with_the_metrics_and_the_line_to_run_next(tmp_path):
     shown = padloom(*TRAIN, "--output", "my model", "--max-steps", "60", "--learning-rate", "3e-3")
     assert "accuracy: " in shown and "true \\ predicted  negative  positive" in shown
     line = shown.splitlines()[-1].replace("FILE", write("new.csv", "sentence\nWhat an excellent chair!\n"))
-    assert padloom(*shlex.split(line)[1:]) == "Wrote 1 rows to predictions.csv\n"
+    assert padloom(*shlex.split(line)[1:]) == "Wrote 1 row to predictions.csv\n"
     assert "What an excellent chair!,positive,0." in Path("predictions.csv").read_text()
     assert json.loads(padloom("predict", "my model", "new.csv"))["prediction"] == "positive"
     assert json.loads(padloom("evaluate", "my model", SAMPLES / "sentence/dev.csv", "--json"))["accuracy"] > 0.8
@@ -141,3 +142,31 @@ def test_a_mistake_gives_one_message(arguments, message):
     base()
     assert message in padloom(*arguments, fails=True)
     assert not Path("model").exists()
+
+
+COMMANDS = re.findall(r"^\|.* \| `padloom (train [^`]*)`", (ROOT / "docs/tutorial.md").read_text(), re.MULTILINE)
+BASES = {"seq2seq": "T5ForConditionalGeneration", "sentiment": None, "vectors": None}
+BASES |= dict.fromkeys(("chat", "preference", "articles"), "LlamaForCausalLM")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_in_the_tutorials_table_saves_a_model(command):
+    name, flag = [*command.split(), None][1:3]
+    files = {"sentiment": "sentiment/posts.csv", "vectors": "vectors/regression", "hbert": "crawl.jsonl"}
+    data = SAMPLES / files.get(name, name)
+    if flag in ("--text-pair-key", "--label-separator"):
+        rows = (f'chair {n},lamp,"{"ab"[n % 2]}{",c" * (flag == "--label-separator")}"\n' for n in range(30))
+        data = Path(write("a.csv", "text,other,label\n" + "".join(rows)))
+    elif flag == "--label-from":
+        data = Path("texts")
+        for n in range(30):
+            write(f"texts/{'ab'[n % 2]}/{n}.txt", f"chair {n}")
+    elif flag == "--selectors":
+        data = Path(write("a.jsonl", data.read_text().replace("<h1>", "<h1 class=price>")))
+    kind = BASES.get(name, "BertModel")
+    more = ["--model", base(kind)] if kind else []
+    more += ["--chat-template", SAMPLES / "template.jinja"] * (name in ("chat", "preference"))
+    more += ["--generation-max-length", 4] * (name == "seq2seq")
+    given = ["--data-dir" if data.is_dir() else "--data-files", data]
+    assert "The model is saved" in padloom(*command.split(), *given, *more, "--output", "model", "--max-steps", 1)
+    assert json.loads(Path("model/padloom_recipe.json").read_text())["format"] == name
