@@ -1,9 +1,7 @@
 """The pipeline: a source's records become a format's rows."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -15,6 +13,7 @@ import pyarrow as pa
 from datasets import Features
 from datasets.utils import tqdm
 
+from loading_scripts.core.collector import collector_paused
 from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field
 from loading_scripts.files.data_files import DataFile, Shard
@@ -242,24 +241,12 @@ class Pipeline:
 
     def _on_good(self, step: Step[T], records: Records, counts: Counts) -> tuple[np.ndarray, T | None]:
         """Which records a step was run on, and its result. Unless bad records are skipped, it is run on all."""
-        with _collector_paused():
+        with collector_paused():
             return skipping(step, records, counts) if self.skips else (np.arange(len(records)), step(records, counts))
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A block is many small objects with no cycle. They would set off searches of the whole heap for nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def _each_paused(blocks: Iterator[Records]) -> Iterator[Records]:
-    return iter(_collector_paused()(partial(next, blocks, None)), None)
+    return iter(collector_paused()(partial(next, blocks, None)), None)
 
 
 def _uncounted(step: Callable[[Records], T]) -> Step[T]:

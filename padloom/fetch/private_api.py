@@ -11,6 +11,7 @@ from datasets import IterableDataset
 from datasets.formatting import PythonFormatter
 from datasets.iterable_dataset import FormattedExamplesIterable, RebatchedArrowExamplesIterable
 
+from loading_scripts.core.collector import collector_paused
 from padloom.private_api import steps_of
 
 ROWS_AT_ONCE, BYTES_AT_ONCE = 256, 1 << 18
@@ -48,7 +49,8 @@ class _Formatted(FormattedExamplesIterable):
         for key, table in FormattedExamplesIterable(source, None, self.features, {})._iter_arrow():
             size = min(BYTES_AT_ONCE * len(table) // (table.nbytes + 1) + 1, ROWS_AT_ONCE)
             for start in range(skipped, len(table), size):
-                columns = formatter.format_batch(table.slice(start, size))
+                with collector_paused():
+                    columns = formatter.format_batch(table.slice(start, size))
                 for given, values in enumerate(zip(*columns.values(), strict=True), start + 1):
                     if state:
                         state["previous_state"], state[GIVEN] = before, given

@@ -62,8 +62,8 @@ class DelimitedReader(Reader):
 
     def _record_sizes(self, file: DataFile) -> Iterator[ArrayLike]:
         """In bytes, block by block, after that of the header. A line break may lie inside quotes."""
+        mark = BOM_UTF8 if file.start().startswith(BOM_UTF8) else b""
         with line_blocks(Shard(file)) as blocks, suppress(csv.Error):
-            mark = BOM_UTF8 if file.start().startswith(BOM_UTF8) else b""
             yield [len(mark + "".join(islice(blocks.lines(), self.dialect.preamble)).encode())]
             for data in (with_its_last_row(data, self.dialect, blocks.lines()) for data in blocks):
                 if marks := marks_of(data, self.dialect):

@@ -5,9 +5,10 @@ import random
 from itertools import accumulate
 
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from loading_scripts.files import line_blocks as module
-from loading_scripts.files.data_files import Shard
+from loading_scripts.files.data_files import DataFile, Shard
 from loading_scripts.files.discovery import Finder
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.readers import ReaderOptions, open_reader
@@ -63,3 +64,9 @@ def test_arrow_gets_no_memory_of_pythons():
     copy = module.in_arrow_memory(data)
     data.clear()  # It could not be resized if Arrow still had it.
     assert copy.to_pybytes() == b"a,b\n"
+
+
+def test_a_file_in_memory_is_cut_between_records_too():
+    (fs := MemoryFileSystem()).pipe("/cuts.csv", b"text,label\n" + b"abc,1\n" * 400)
+    file = DataFile(fs, "/cuts.csv", "cuts.csv")
+    assert open_reader(file, ["text"], ReaderOptions()).cuts(file, 1000) == [1001, 2003]
