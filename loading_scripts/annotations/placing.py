@@ -101,7 +101,9 @@ def _nearest(own: str, text: str, start: int) -> tuple[int, int] | None:
 
 
 def _looks_shifted(span: Span, text: str) -> bool:
-    plain, utf16 = (_read(span, text, offsets) for offsets in (None, "utf16"))
+    if text.isascii():
+        return False
+    plain, utf16 = _read(span, text, None), _read(span, text, "utf16")
     return plain != utf16 and _cuts_a_word(text, *plain) and not _cuts_a_word(text, *utf16)
 
 
