@@ -77,7 +77,7 @@ class LabelField(Field):
         self._scans = [LabelScan(self.rules) for _ in self._keys]
         self._lists = LabelLists(self._scans[0]) if rules.separator else None
         self._maps: list[LabelMap] = []
-        self._only_glances = False
+        self._only_glances = self._is_surveyed = False
         self._unseen: dict[DataFile, tuple[list[str], list[str]]] = {}
         """For each training file, the label columns that none of its records has had, and those that it has."""
 
@@ -93,7 +93,7 @@ class LabelField(Field):
         return not (self._only_glances and all(scan.has_label(split) for scan in self._scans))
 
     def survey(self, records: Records) -> None:
-        keys = self.keys(records.shard.split)
+        keys, self._is_surveyed = self.keys(records.shard.split), True
         if not self._lists and self._option == "label_key" and not keys[1:] and has_lists(records, keys[0]):
             self._lists = LabelLists(self._scans[0], {1} if self._scans[0].ends else set())
         for scan, key in zip(self._scans, keys, strict=True):
@@ -106,6 +106,8 @@ class LabelField(Field):
         for file, (unseen, names) in self._unseen.items():
             for key in unseen:
                 raise missing_column(file.name, key, self._option, names)
+        if not self._is_surveyed:  # There are no rows, and a later error says that.
+            self._lists = None
         self._maps = [(self._lists or scan).decide() for scan in self._scans]
         if self._lists:
             self.label_names = list(

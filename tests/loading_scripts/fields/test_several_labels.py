@@ -123,3 +123,8 @@ def test_lists_that_arrow_splits_are_those_that_python_would(seed, monkeypatch):
     fast = outcome()
     monkeypatch.setattr(LabelLists, "_regular_lists", lambda *_: None)
     assert fast == outcome()
+
+
+@pytest.mark.parametrize("content", ["", "text,label\n"])
+def test_a_file_without_records_is_refused_for_that(content):
+    assert refusal(sentences, "a.csv", content, label_separator=",").startswith("There are no rows")
