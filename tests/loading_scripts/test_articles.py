@@ -131,7 +131,7 @@ def test_topics_open_no_other_partition_and_keep_their_ids():
     assert load(topics=["b"], split="train").to_list() == [{"topic": 1, "paragraph": ["kept"]}]
     Path("d/topic=a").rename("d/topic=c")
     assert load(topics="b", split="train")[0]["topic"] == 0
-    assert "topic=c/label=train/part-0.parquet: the Parquet data is cut" in refusal(load)
+    assert "topic=c/label=train/part-0.parquet: the Parquet data is truncated" in refusal(load)
     with pytest.raises(ValueError, match=r"no topic 'z'\. The topics are 'b', 'c'"):
         load(topics=["z"])
 

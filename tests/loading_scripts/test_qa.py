@@ -72,7 +72,7 @@ def test_only_a_window_with_the_whole_answer_points_at_it():
     [
         (ASKED | {"answers": [ANSWER | {"answer_start": 17}]}, "'what is flimsy?': the answer 'the tent' is not at 17"),
         (ASKED | {"answers": [ANSWER, ANSWER | {"answer_start": -1}]}, 'misplaced="search"'),
-        (ASKED | {"answers": ["is"]}, "has no offset, and is 3 times"),
+        (ASKED | {"answers": ["is"]}, "has no offset, and occurs 3 times"),
         (ASKED | {"answers": {"text": ["a", "b"], "answer_start": [0]}}, "differ in length"),
         (ASKED | COLUMNS | {"question": "what " * 30}, "30 tokens, which leaves no room for its context"),
         (ASKED | COLUMNS | {"context": None}, "null or missing"),

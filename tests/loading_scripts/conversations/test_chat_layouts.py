@@ -163,7 +163,9 @@ def test_template_arguments_of_a_record_come_before_the_options():
     records = [{"messages": PLAIN}, {"messages": PLAIN, "chat_template_kwargs": {"date_string": "2 June"}}]
     found = tokenizer.decode(list(load(*records, tokenizer=tokenizer, **options)["input_ids"]))
     assert found == [text_of(PLAIN, tokenizer, date_string=date) for date in ("1 May", "2 June")]
-    assert "no argument of a template" in refusal(load, {"messages": PLAIN, "chat_template_kwargs": {"tokenize": 1}})
+    assert "cannot be passed to a template" in refusal(
+        load, {"messages": PLAIN, "chat_template_kwargs": {"tokenize": 1}}
+    )
     with pytest.raises(ValueError, match="has no argument 'enable_thinking'"):
         load(*records, chat_template_kwargs={"enable_thinking": False})
 
@@ -218,10 +220,13 @@ def test_a_special_token_that_the_template_does_not_write(templated):
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "a part of the type 'image_url'"),
         ({"messages": [PLAIN[0], PLAIN[1] | {"weight": 0.5}]}, "weight=0.5"),
         ({"messages": [PLAIN[0], PLAIN[1] | {"function_call": {"name": "f", "arguments": "{a"}}]}, "one JSON object"),
-        ({"conversations": shared_gpt(("human", "a"), ("function_call", "f(1)"))}, "the tool call 'f(1)' is no JSON"),
+        (
+            {"conversations": shared_gpt(("human", "a"), ("function_call", "f(1)"))},
+            "the tool call 'f(1)' is not a JSON",
+        ),
         ({"messages": WITH_SYSTEM, "system": "Be long."}, "different system prompts"),
-        ({"messages": PLAIN, "tools": "tide"}, "the tool 'tide' is no JSON object"),
-        ({"instruction": "a", "output": "b", "history": [["c"]]}, "no pair of a question and its answer"),
+        ({"messages": PLAIN, "tools": "tide"}, "the tool 'tide' is not a JSON object"),
+        ({"instruction": "a", "output": "b", "history": [["c"]]}, "not a pair of a question and its answer"),
         ({"messages": '[{"role": "user", "x": %s}]' % ("[" * 600 + "]" * 600)}, "nested too deeply"),
     ],
 )

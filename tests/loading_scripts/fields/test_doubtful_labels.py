@@ -160,11 +160,11 @@ def test_last_rows_that_are_no_totals():
 def test_a_last_label_that_was_cut():
     for labels in (["negative", "positive", "neg"], [10, 12, 1]):
         message = refusal(sentences, "a.csv", table(labels, end=""))
-        assert message.startswith("a.csv:4: the file looks cut") and "end it with a line break" in message
+        assert message.startswith("a.csv:4: the file looks truncated") and "end it with a line break" in message
         assert len(sentences("a.csv", table(labels))) == 3
     write("data/train.csv", table(["negative", "positive"]))
     write("data/test.csv", table(["negative", ""], end=""))
-    assert "test.csv:3: the file looks cut" in refusal(padloom.load_dataset, "sentence", data_dir="data")
+    assert "test.csv:3: the file looks truncated" in refusal(padloom.load_dataset, "sentence", data_dir="data")
     assert (
         names(table(["neg", "negative", "neg"], end=""))
         == names("label,sentence\nnegative,a\nneg,b")
@@ -222,7 +222,7 @@ def test_sets_and_bare_vectors_in_cells():
     rows = sentences("a.csv", table(["{'joy', 'fear'}", "{'joy'}", "set()"]), label_separator=",")
     assert list(rows["label"]) == [[1, 1], [0, 1], [0, 0]]
     assert list(sentences("a.csv", table(["0,1,0", "1,1,0"]), label_separator=",")["label"]) == [[0, 1, 0], [1, 1, 0]]
-    assert "lacks its middle" in refusal(sentences, "a.csv", table([np.zeros(2000, int)]), label_separator=",")
+    assert "was abbreviated" in refusal(sentences, "a.csv", table([np.zeros(2000, int)]), label_separator=",")
 
 
 def test_whole_files_whose_last_label_is_rare():

@@ -85,7 +85,7 @@ def test_errors_lead_to_the_separator_and_name_the_line():
 
 def test_vectors_of_other_labels_are_not_joined():
     parts = [sentences("a.jsonl", jsonl(records([tags]))) for tags in (["a", "b"], ["c", "d"])]
-    with pytest.raises(ValueError, match="other labels in the same places"):
+    with pytest.raises(ValueError, match="same label positions"):
         datasets.concatenate_datasets(parts)
 
 

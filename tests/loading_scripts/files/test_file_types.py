@@ -76,7 +76,7 @@ def test_an_arrow_file_of_datasets_keeps_its_classes():
 @pytest.mark.parametrize("suffix", COMPRESSED)
 def test_a_cut_file_and_a_line_past_the_limit(suffix, monkeypatch):
     data = COMPRESSED[suffix](CSV)
-    assert "is cut or damaged" in refusal(sentences, f"a.csv.{suffix}", data[: len(data) * 2 // 3])
+    assert "is truncated or damaged" in refusal(sentences, f"a.csv.{suffix}", data[: len(data) * 2 // 3])
     monkeypatch.setattr("loading_scripts.files.data_files.LARGEST_RECORD", 1000)
     assert "larger than the limit" in refusal(sentences, f"b.csv.{suffix}", COMPRESSED[suffix](CSV + b"x" * 10**6))
 
@@ -97,8 +97,8 @@ def tar():
         ("a.pkl", pickle.dumps(RECORDS), "a Python pickle"),
         ("a.json", b"%PDF-1.7\n", "a PDF document"),
         ("a.xlsx", b"\xd0\xcf\x11\xe0" + bytes(600), "an old or encrypted Excel"),
-        ("a.xlsx", TABLES["a.xlsx"][0][:5000], "no whole workbook"),
-        ("a.feather", TABLES["a.feather"][0][:5000], "the Arrow data is cut"),
+        ("a.xlsx", TABLES["a.xlsx"][0][:5000], "workbook is truncated"),
+        ("a.feather", TABLES["a.feather"][0][:5000], "the Arrow data is truncated"),
         ("a.zip", zipped({"train.csv": CSV, "test.csv": CSV}), "holds 'train.csv', 'test.csv', not one data file"),
         ("a.xlsx", workbook(one=[["text"]], two=[["text"]]), "the sheets are 'one', 'two'. Choose one with sheet=."),
         ("a.xlsx", workbook(one=[["text", "label"], ["a", 1], [], ["b"]]), "a.xlsx, row 4: this record of the train"),

@@ -155,7 +155,7 @@ def test_each_stream_of_a_compressed_file_counts(codec):
     assert len(sentences(f"a.jsonl.{codec}", first + bytes(8) + second + bytes(4))) == 60
     for at in (0, 3, 9):
         damaged = second[:at] + bytes([second[at] ^ 0x55]) + second[at + 1 :]
-        assert "cut or damaged" in refusal(sentences, f"a.jsonl.{codec}", first + damaged)
+        assert "truncated or damaged" in refusal(sentences, f"a.jsonl.{codec}", first + damaged)
 
 
 def test_zstd_with_a_long_window():

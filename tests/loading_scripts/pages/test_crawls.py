@@ -88,14 +88,14 @@ def test_every_kind_of_body(body, headers):
 
 def test_damage_and_limits(monkeypatch):
     good = response("http://a/good", PAGE.encode())
-    assert "is cut or damaged" in refusal(load, write("a.warc.gz", good + good[:-30]))
+    assert "is truncated or damaged" in refusal(load, write("a.warc.gz", good + good[:-30]))
     assert "the record of 'http://a/good' is cut" in refusal(load, write("a.warc", gzip.decompress(good)[:-20]))
-    assert "no whole WARC file" in refusal(load, write("a.warc", "words\n"))
+    assert "WARC file is truncated" in refusal(load, write("a.warc", "words\n"))
     for module in ("warc", "field"):
         monkeypatch.setattr(f"loading_scripts.pages.{module}.LARGEST_RECORD", 10_000)
     for body, words in (
         (gzip.compress(b"x" * 10**7, mtime=0), "the page is larger"),
-        (gzip.compress(PAGE.encode(), mtime=0)[:-9], "its gzip body is cut"),
+        (gzip.compress(PAGE.encode(), mtime=0)[:-9], "its gzip body is truncated"),
     ):
         write("a.warc.gz", response("http://a/bad", body, Content_Encoding="gzip") + good)
         assert f"a.warc.gz, http://a/bad: {words}" in refusal(load, "a.warc.gz")
@@ -171,7 +171,9 @@ def test_a_brotli_body_that_the_crawler_cut_short():
     cut = response("http://a/", body, warc={"WARC-Truncated": "length"}, Content_Encoding="br")
     found = texts(load(write("a.warc.gz", cut)))
     assert found[:2] == ["lamp 0", "lamp 1"] and 3000 < len(found) < 5000
-    assert "cut or damaged" in refusal(load, write("b.warc.gz", response("http://a/", body, Content_Encoding="br")))
+    assert "truncated or damaged" in refusal(
+        load, write("b.warc.gz", response("http://a/", body, Content_Encoding="br"))
+    )
 
 
 def test_an_archive_inside_a_record_is_no_place_to_divide_the_file():

@@ -56,7 +56,7 @@ def test_a_flipped_bit_in_checksummed_parquet_never_gives_other_rows():
     pq.write_table(pa.table({"sentence": texts}), file, write_page_checksum=True, compression="none")
     for _ in range(20):
         damaged = flipped(file.getvalue(), rng, 200, 20_000)
-        assert "cut or damaged" in refusal(sentences, "a.parquet", damaged, label_key=None)
+        assert "truncated or damaged" in refusal(sentences, "a.parquet", damaged, label_key=None)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +137,7 @@ def test_a_shuffled_stream_resumes_with_every_row():
     assert list(again) == rest and len(rest) == 13
     assert list(again) == done + rest
     other.load_state_dict(state)
-    with pytest.raises(ValueError, match="Shuffle both with one seed"):
+    with pytest.raises(ValueError, match="same seed as before"):
         list(other)
 
 

@@ -117,7 +117,7 @@ def test_inspect_finds_a_group_in_two_splits():
         ({"fold": "6/5"}, "fold must be like"),
         ({"fold": 0.4}, "fold must be like"),
         ({"fold": "1/5", "split_ratios": "9/1"}, "only one of them"),
-        ({"fold": "1/5", "records": {"train": TICKETS, "dev": TICKETS}}, "has files of its own"),
+        ({"fold": "1/5", "records": {"train": TICKETS, "dev": TICKETS}}, "also gave validation files"),
         ({"stratify": True}, "stratify needs a hold-out"),
         ({"stratify": True, "fold": "1/2", "label_key": "n", "label_type": "float"}, "stratify needs classes"),
     ],

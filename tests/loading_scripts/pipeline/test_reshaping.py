@@ -185,9 +185,9 @@ def test_a_row_with_too_many_cells_is_skipped_and_the_report_names_only_the_firs
     [
         ("a.jsonl", '{"text": "a", "label": 0}\n{"text": "b", "la', "it may be truncated"),
         ("a.jsonl", '{"body": "a", "label": 0}\n' * 2, "there is no column"),
-        ("a.jsonl", '{"text": null, "label": 0}\n' * 2, "Every record was left out, as was a.jsonl:1"),
+        ("a.jsonl", '{"text": null, "label": 0}\n' * 2, "Every record was left out as bad. The first: a.jsonl:1"),
         ("a.csv", 'text,label\na,0\n"b,1\n', "never closes"),
-        ("a.csv", "text,label\na,0\nthe start\nthe end,1\n", "It may be cut"),
+        ("a.csv", "text,label\na,0\nthe start\nthe end,1\n", "It may be truncated"),
         ("a.csv", 'text,label\na,0\nb,1\n"c,0\nd,1\ne",0\n', "swallows"),
         ("a.csv", "text,label\na,\nb,\n", "has no label"),
     ],

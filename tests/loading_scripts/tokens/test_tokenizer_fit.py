@@ -70,4 +70,4 @@ def test_a_long_text_is_cut_as_the_tokenizer_would(name, side):
 
 def test_a_long_text_whose_first_tokens_are_out_of_reach(tiny):
     message = refusal(sentences, "a.csv", f"sentence,label\na,0\n{' ' * (3 << 20)}b,1\n", tokenizer=tiny)
-    assert message.startswith("a.csv:3: the tokens that max_length keeps") and "2 million characters" in message
+    assert message.startswith("a.csv:3: padloom could not fill a row") and "2 million characters" in message

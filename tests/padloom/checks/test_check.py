@@ -278,7 +278,7 @@ def test_accumulated_gradients_that_differ_and_their_fix(head):
         parts.model_accepts_loss_kwargs = False
         assert ("model_accepts_loss_kwargs = False" if "Sequence" in head else "compute_loss_func") in problem
     if "Token" in head:
-        assert "weigh the same" in only_problem(parts, "gradients differ")
+        assert "has the same weight" in only_problem(parts, "gradients differ")
         parts.compute_loss_func = summed_loss
     assert padloom.check(parts) == []
     torch.testing.assert_close(first_gradient(parts), whole, atol=1e-5, rtol=1e-4)

@@ -201,7 +201,7 @@ def test_a_page_gets_one_answer_from_all_its_parts():
     )
     embedding = padloom.predictions(trainer_for(model.hbert, rows), rows)[1]["embedding"]
     assert_close(torch.tensor(embedding), weights @ model.hbert(**batch).pooler_output / weights.sum())
-    with pytest.raises(ValueError, match="rows of a record are apart"):
+    with pytest.raises(ValueError, match="windows of a record are not adjacent"):
         padloom.predictions(trainer_for(model, rows), rows.shuffle(seed=0))
 
 

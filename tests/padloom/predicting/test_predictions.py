@@ -118,5 +118,5 @@ def test_rows_of_another_tokenizer_are_refused(tiny, bert):
     rows = padloom.load_dataset("sentence", data_files="d/test.jsonl", label_key=None, tokenizer=bert, split="train")
     loaded = AutoModelForSequenceClassification.from_pretrained("saved")
     for made in (trainer, Trainer(loaded, TrainingArguments("out"), SentenceCollator(bert))):
-        with pytest.raises(ValueError, match="another tokenizer than the model's"):
+        with pytest.raises(ValueError, match="different tokenizer from the model's"):
             padloom.predictions(made, rows)

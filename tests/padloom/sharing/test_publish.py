@@ -109,7 +109,7 @@ def test_a_public_repository_needs_consent_and_keeps_its_other_files(hub):
     repo = hub.repos["me/open"] = Repo(False, {"notes.txt": b"mine", "data/a.csv": b"mine", "README.md": b"# Mine\n"})
     assert "me/open is public" in hub.ask("padloom.publish(word('old'), 'me/open')")
     assert "me/open is public" in hub.ask("padloom.publish(word('old'), 'me/open', private=None)")
-    assert "'data/a.csv', which would no longer load" in hub.ask(
+    assert "'data/a.csv', which padloom's dataset card would hide" in hub.ask(
         "padloom.publish(word('old'), 'me/open', private=False)"
     )
     assert not repo.commits
