@@ -89,7 +89,7 @@ class LabelLists:
             cells, codes = distinct.dictionary, distinct.indices.to_numpy()
         if (regular := self._regular_lists(cells)) is not None:
             sizes = pc.list_value_length(regular).fill_null(-1).to_numpy()
-            items = regular.fill_null(pa.scalar([None], regular.type)).flatten()
+            items = (regular.fill_null(pa.scalar([None], regular.type)) if regular.null_count else regular).flatten()
         else:
             firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1)).tolist()
             values = cells if isinstance(cells, list) else cells.to_pylist()

@@ -50,9 +50,9 @@ class Marks:
         return np.append(0, self.last_lines[:-1] + 1)[self.is_row], self.last_lines[self.is_row]
 
     def has_whole_rows(self) -> bool:
-        """Whether each row has a cell for every column, and none joins a first and a last line that have too."""
+        """Whether each row has a cell for every column, and no quoted line break may have joined two such rows."""
         delims, gaps = np.flatnonzero(self.codes == ord(self.dialect.delim)), len(self.dialect.names) - 1
-        if self.has_breaks:
+        if gaps and self.has_breaks:
             (firsts, lasts), is_whole = self.rows(), _counts(delims, self.line_ends) == gaps
             if ((firsts < lasts) & is_whole[firsts] & is_whole[lasts]).any():
                 return False

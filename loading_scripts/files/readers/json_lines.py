@@ -22,7 +22,7 @@ class JsonLinesReader(ByLine):
             for data in map(with_line_feeds, blocks):
                 if records := regular_records(data, Place(shard, first), keys):
                     yield records
-                    first = int(records.numbers[-1]) + len(data) - data.rindex(b"}") - 1
+                    first = int(records.numbers[-1]) + len(data) - data.rindex(b"}") - 1  # Empty lines may follow.
                     continue
                 lines = list(map(bytes.decode, io.BytesIO(data)))
                 yield parsed_lines(lines, Place(shard, first), keys, parse_object)
