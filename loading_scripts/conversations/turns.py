@@ -42,7 +42,7 @@ class Rendered(NamedTuple):
     lost: list[TurnPart]
 
 
-class Outline(NamedTuple):
+class ChatOutline(NamedTuple):
     """A conversation that was rendered with a `SLOT` in the place of each text."""
 
     around: list[str]
@@ -87,7 +87,7 @@ class TurnFinder:
         marks.find(self.template.render(marks.put(chat, only_answers=only_answers), prompted=prompted))
         return marks
 
-    def _outline_of(self, shape: tuple[tuple[Any, ...], ...], prompted: bool) -> Outline | None:
+    def _outline_of(self, shape: tuple[tuple[Any, ...], ...], prompted: bool) -> ChatOutline | None:
         chat = Conversation([Message(*fields) for fields in shape])
         with suppress(BadChat):
             marks = self._marked(chat, prompted=prompted)
@@ -95,7 +95,7 @@ class TurnFinder:
             if len(marks.places) == 2 * text.count(SLOT):
                 turns = self._turns(chat, text, marks, marks.lost)
                 placed = [(turn, text.count(SLOT, 0, turn.start), text.count(SLOT, 0, turn.stop)) for turn in turns]
-                return Outline(text.split(SLOT), slots, placed, marks.lost)
+                return ChatOutline(text.split(SLOT), slots, placed, marks.lost)
         return None
 
     def _turns(self, chat: Conversation, text: str, marks: "TurnMarks", lost: list[TurnPart]) -> Iterator[Turn]:

@@ -89,7 +89,7 @@ def test_every_kind_of_body(body, headers):
 def test_damage_and_limits(monkeypatch):
     good = response("http://a/good", PAGE.encode())
     assert "is truncated or damaged" in refusal(load, write("a.warc.gz", good + good[:-30]))
-    assert "the record of 'http://a/good' is cut" in refusal(load, write("a.warc", gzip.decompress(good)[:-20]))
+    assert "the record of 'http://a/good' is truncated" in refusal(load, write("a.warc", gzip.decompress(good)[:-20]))
     assert "WARC file is truncated" in refusal(load, write("a.warc", "words\n"))
     for module in ("warc", "field"):
         monkeypatch.setattr(f"loading_scripts.pages.{module}.LARGEST_RECORD", 10_000)

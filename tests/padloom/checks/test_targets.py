@@ -64,7 +64,7 @@ def test_packed_rows_are_refused_by_other_collators(kind):
 @pytest.mark.parametrize("family", ["lfm2", "qwen3_next", "bloom", "mpt", "mamba"])
 def test_a_model_that_lets_examples_see_each_other_is_refused(family, dtype):
     model = tiny_model(family, initializer_range=0.02).to(dtype)
-    with pytest.raises(ValueError, match=r"not safe with this .*see each other.*before pack"):
+    with pytest.raises(ValueError, match=r"not safe with this .*see each other.*unpacked rows"):
         ArticleCollator("bytes", packed=True, model=model)
 
 
