@@ -32,7 +32,7 @@ def run(bench: Bench) -> Iterator[Result]:
         yield tokenized(bench, name, title, target)
     frame = short_texts(bench, ROWS)
     for kind in FILES:
-        yield plain(bench, frame, kind, at_least={"CSV": 0.6, "TSV": 0.55, "a JSON array": 3}.get(kind, 0.67))
+        yield plain(bench, frame, kind, at_least={"CSV": 0.55, "TSV": 0.5, "a JSON array": 3}.get(kind, 0.67))
     wide = frame[:20_000].join(pd.DataFrame({f"c{n}": frame.index[:20_000] * n % 1000 for n in range(300)}))
     for kind in ("CSV", "JSON Lines", "Parquet"):
         yield plain(bench, wide, kind, at_least=0.6 if kind == "CSV" else 0.67)

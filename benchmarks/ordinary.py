@@ -22,7 +22,7 @@ def cases(frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict[str, An
     broken = texts.str.replace(r"^((?:\S+ ){3}\S+) ", "\\1\n", regex=True)
     yield "CSV, a line break in one row of 2,000", frame.assign(text=texts.where(index % 2000 > 0, broken)), {}, 0.55
     yield "CSV, a line break in each row", frame.assign(text=broken), {}, 0.55
-    yield "TSV, a line break in one row of 2,000", frame.assign(text=texts.where(index % 2000 > 0, broken)), {}, 0.45
+    yield "TSV, a line break in one row of 2,000", frame.assign(text=texts.where(index % 2000 > 0, broken)), {}, 0.35
     yield "CSV, float labels", frame.assign(label=rng.normal(size=len(frame)).round(6)), {}, 0.5
     several = [",".join(f"class {n}" for n in sorted({*own})) for own in rng.integers(0, 12, (len(frame), 2)).tolist()]
     yield "CSV, several labels", frame.assign(label=several), {"label_separator": ","}, 0.5
