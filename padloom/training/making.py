@@ -45,7 +45,7 @@ def make_trainer(
     Args:
         dataset: A split or a dict of them. Without a validation split, a tenth of train is held out, up to 5,000 rows.
         model: A name, a folder or a model. Without one, `vectors` and `sentiment` get a new recurrent model.
-        task: One of the format's tasks. The task. By default, the first one that the rows have labels for.
+        task: One of the format's tasks. By default, the first one that the rows have labels for.
         lora: `True`, or a PEFT config.
         class_weights: With `"balanced"`, each class weighs the same in the loss.
         tokenizer: For rows whose tokenizer padloom does not know. By default, the model's.
