@@ -15,9 +15,10 @@ from loading_scripts.core.counts import Counts
 from loading_scripts.fields.field import Field, Rows
 from loading_scripts.fields.labels.lists import LabelLists, has_lists
 from loading_scripts.fields.labels.scan import LabelScan
+from loading_scripts.fields.labels.stray_quotes import StrayQuotes
 from loading_scripts.fields.labels.values import LabelMap, LabelRules
-from loading_scripts.files.data_files import DataFile, Place
-from loading_scripts.files.errors import BrokenFile, FormatError, shown
+from loading_scripts.files.data_files import DataFile
+from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
 from loading_scripts.files.readers.records import missing_column
 from loading_scripts.tokens.checkpoints import saved_labels
@@ -77,6 +78,7 @@ class LabelField(Field):
         self._scans = [LabelScan(self.rules) for _ in self._keys]
         self._lists = LabelLists(self._scans[0]) if rules.separator else None
         self._maps: list[LabelMap] = []
+        self._quotes = StrayQuotes()
         self._only_glances = self._is_surveyed = False
         self._unseen: dict[DataFile, tuple[list[str], list[str]]] = {}
         """For each training file, the label columns that none of its records has had, and those that it has."""
@@ -98,6 +100,7 @@ class LabelField(Field):
             self._lists = LabelLists(self._scans[0], {1} if self._scans[0].ends else set())
         for scan, key in zip(self._scans, keys, strict=True):
             (self._lists or scan).add(records, key)
+        self._quotes.add(records, keys)
         if records.shard.split == "train":
             unseen, names = self._unseen.get(records.shard.file, (keys, records.names))
             self._unseen[records.shard.file] = [key for key in unseen if key not in records.columns], names
@@ -109,6 +112,7 @@ class LabelField(Field):
         if not self._is_surveyed:  # There are no rows, and a later error says that.
             self._lists = None
         self._maps = [(self._lists or scan).decide() for scan in self._scans]
+        self._quotes.refuse(self._maps)
         if self._lists:
             self.label_names = list(
                 map(str, self._maps[0].classes or self.rules.names or range(self._lists.width or 0))
@@ -131,7 +135,9 @@ class LabelField(Field):
 
     def encode(self, records: Records, counts: Counts) -> Rows:
         keys, first = self.keys(records.shard.split), self._maps[0]
-        self._refuse_swallowed(records, keys)
+        if self._only_glances:  # The survey has not seen this block.
+            self._quotes.add(records, keys)
+            self._quotes.refuse(self._maps)
         if self._lists:
             labels = self._lists.encode(records, keys[0], first)
         else:
@@ -159,21 +165,6 @@ class LabelField(Field):
             return owners, labels.to_numpy()
         rows, ids = labels.flatten().to_numpy().reshape(-1, len(self.label_names)).nonzero()
         return owners[rows], ids
-
-    def _refuse_swallowed(self, records: Records, keys: Sequence[str]) -> None:
-        """Among many texts with line breaks, one may look like that by chance."""
-        pairs = list(zip(self._maps, keys, strict=True))
-        swallowing = [
-            (line, len(columns[keys[0]]))
-            for line, columns in records.unquoted.items()
-            if all(key in columns and mapping.knows_all(columns[key], records.decimal_comma) for mapping, key in pairs)
-        ]
-        for line, count in swallowing if 2 * len(swallowing) >= len(records.unquoted) else ():
-            raise BrokenFile(
-                f"{Place(records.shard, line)}: a quote opens here and swallows {count} lines, each of which is a "
-                'whole row with a known label. If quotes are plain text, pass quoting="none". If this is one text '
-                'with line breaks, pass quoting="csv".'
-            )
 
 
 def _vectors(columns: list[pa.Array], records: Records, keys: Sequence[str]) -> pa.Array:

@@ -53,7 +53,7 @@ class Marks:
         """Whether each row has a cell for every column, and no quoted line break may have joined two such rows."""
         delims, gaps = np.flatnonzero(self.codes == ord(self.dialect.delim)), len(self.dialect.names) - 1
         if gaps and self.has_breaks:
-            (firsts, lasts), is_whole = self.rows(), _counts(delims, self.line_ends) == gaps
+            (firsts, lasts), is_whole = self.rows(), np.diff(delims.searchsorted(self.line_ends), prepend=0) == gaps
             if ((firsts < lasts) & is_whole[firsts] & is_whole[lasts]).any():
                 return False
         between_cells, ends = delims[_outside(delims, self.quotes)], self.line_ends[self.last_lines[self.sizes > 0]]
@@ -98,7 +98,3 @@ def _outside(places: np.ndarray, quotes: np.ndarray) -> np.ndarray:
     """The indices of the places that lie in no quoted cell."""
     opened, closed = places.searchsorted(quotes).reshape(-1, 2).T
     return np.delete(np.arange(len(places)), runs(opened, closed - opened))
-
-
-def _counts(places: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    return np.diff(places.searchsorted(ends), prepend=0)

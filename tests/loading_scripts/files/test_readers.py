@@ -234,6 +234,11 @@ def test_among_many_texts_with_line_breaks_one_may_look_like_two_rows():
     assert "swallows 2 lines" in refusal(sentences, "a.csv", content.replace("a\nb", "a"))
 
 
+def test_a_text_that_looks_like_two_rows_is_judged_by_the_whole_file():
+    far_apart = "sentence,label\n" + '"a\nb",1\n' * 2 + ("c" * 999 + ",1\n") * 5000 + '"floors 0,1\nand up",0\n'
+    assert sentences("a.csv", far_apart)[-1]["sentence"] == "floors 0,1\nand up"
+
+
 def test_a_quoted_cr_lf_survives_wherever_it_lies():
     text = "\r\n" * 200_000 + "a"
     for start in ("a", "ab"):
