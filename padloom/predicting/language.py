@@ -14,6 +14,7 @@ from loading_scripts.conversations.template import Template
 from loading_scripts.core.arrays import IGNORE, flat, lists, runs, starts
 from loading_scripts.core.config import whole_number
 from padloom.predicting.answers import RECORD, Answers, padded_on
+from padloom.predicting.prompts import prefilled
 
 NEW_TOKENS = 256
 
@@ -91,6 +92,8 @@ class GeneratedAnswers(Answers):
         most = whole_number("max_new_tokens", self.options.get("max_new_tokens", settings.max_new_tokens or own))
         room = (getattr(model.config, "max_position_embeddings", None) or width + most) - width
         options: dict[str, Any] = {"max_new_tokens": max(min(most, room), 1), "max_length": None, "do_sample": False}
+        if not model.config.is_encoder_decoder:
+            options |= prefilled(model, batch["input_ids"], batch["attention_mask"])
         return model.generate(**batch, **options, eos_token_id=self.stops or None, pad_token_id=self.pad_id)[:, width:]
 
     @property

@@ -34,9 +34,8 @@ def answered(
     if length := answers.format.length(rows.column_names):
         stored = rows.with_format(None).select_columns(length.columns)
         lengths = np.concatenate([row_lengths(table, length.columns) for table in tables_of(stored)])
-    tokens = answers.TOKENS * (1 if device.type == "cpu" else ON_A_GPU)
-    batches, (rank, ranks) = list(_batches(lengths, tokens, batch_size or MOST_ROWS, answers.LEAST_FILL)), share
-    parts, was_training = [], model.training
+    batches = list(by_length(lengths, answers.TOKENS, device, batch_size or MOST_ROWS, answers.LEAST_FILL))
+    parts, was_training, (rank, ranks) = [], model.training, share
     try:
         with torch.no_grad():
             model.eval()
@@ -57,9 +56,16 @@ def answered(
     return answers.table(outputs)
 
 
-def _batches(lengths: np.ndarray, tokens: int, most_rows: int, least_fill: float) -> Iterator[np.ndarray]:
+def by_length(
+    lengths: np.ndarray,
+    tokens: int,
+    device: torch.device,
+    most_rows: int = MOST_ROWS,
+    least_fill: float = Answers.LEAST_FILL,
+) -> Iterator[np.ndarray]:
     """The longest come first, so that a lack of memory shows at once. A row must fill `least_fill` of the width."""
     order, start = np.argsort(-lengths, kind="stable"), 0
+    tokens *= 1 if device.type == "cpu" else ON_A_GPU
     while start < len(order):
         width = max(int(lengths[order[start]]), 1)
         batch = order[start : start + min(max(tokens // width, 1), most_rows)]

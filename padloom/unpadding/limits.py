@@ -68,18 +68,22 @@ def tree_attention(model: Any) -> str | None:
     return "sdpa" if private_api.supports_sdpa(model) and not caps_scores else None
 
 
+def stretches(model: Any) -> bool:
+    """Whether its rotary embeddings change with the longest row of a batch."""
+    return any(value in ("dynamic", "longrope") for _, value in _settings(model))
+
+
 def limits_of(model: Any, verdict: Verdict) -> Limits:
     body = model.get_submodule(verdict.body)
     config, settings = body.config.get_text_config(), list(_settings(model))
     numbers = [(name, value) for name, value in settings if type(value) is int and value > 0]
     reach = min((value for name, value in numbers if name.endswith(POSITION_COUNTS)), default=UNLIMITED)
-    stretches = any(value in ("dynamic", "longrope") for _, value in settings)
     window = min((value for name, value in numbers if WINDOW.match(name)), default=UNLIMITED)
     table = body.get_input_embeddings()
     embedded = sum(weight.numel() for weight in weights_of(table))
     others = sum(weight.numel() for weight in weights_of(body)) - embedded
     return Limits(
-        widest_batch=reach if stretches else UNLIMITED,
+        widest_batch=reach if stretches(model) else UNLIMITED,
         widest_row=reach - 2,  # RoBERTa's first two positions are not for tokens.
         longest_masked=window if verdict.causal else window // 2,
         hidden_size=getattr(config, "hidden_size", table.weight.shape[1]),

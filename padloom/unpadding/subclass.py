@@ -125,8 +125,8 @@ def _plan(model: Any, verdict: Verdict, limits: Limits, batch: Batch, device: to
 
 
 def _count(model: Any, arguments: dict[str, Any], way: Plan | None) -> None:
-    ids = arguments.get("input_ids")
-    if isinstance(ids, torch.Tensor) and arguments.get("past_key_values") is None and verdict_of(model).limits:
+    ids, cache = arguments.get("input_ids"), arguments.get("cache", arguments.get("past_key_values"))
+    if isinstance(ids, torch.Tensor) and cache is None and verdict_of(model).limits:
         state_of(model).count(model, ids.numel(), sum(call.places.size for call in way.calls) if way else ids.numel())
 
 

@@ -138,6 +138,7 @@ def test_generate_is_as_before(family, head):
     expected, ours = twins(family, head)
     batch = padded_batch(ours, "", left=head == "CausalLM")
     assert torch.equal(*(model.eval().generate(**batch, max_new_tokens=4) for model in (ours, expected)))
+    assert head != "CausalLM" or state_of(ours).calls == 0
 
 
 def test_flash_attention_is_given_the_bounds(monkeypatch):
