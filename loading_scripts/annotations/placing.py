@@ -101,15 +101,16 @@ def _nearest(own: str, text: str, start: int) -> tuple[int, int] | None:
 
 
 def _looks_shifted(span: Span, text: str) -> bool:
-    if text.isascii():
-        return False
-    plain, utf16 = _read(span, text, None), _read(span, text, "utf16")
-    return plain != utf16 and _cuts_a_word(text, *plain) and not _cuts_a_word(text, *utf16)
+    return (
+        not text.isascii()
+        and _cuts_a_word(text, *_read(span, text, None))
+        and not _cuts_a_word(text, *_read(span, text, "utf16"))
+    )
 
 
 def _cuts_a_word(text: str, start: int, end: int) -> bool:
-    own, edges = text[start:end], (text[max(at - 1, 0) : at + 1] for at in (start, end))
-    return own != own.strip() or any(len(pair) == 2 and pair.isalnum() for pair in edges)
+    own, first, last = text[start:end], text[max(start - 1, 0) : start + 1], text[max(end - 1, 0) : end + 1]
+    return own != own.strip() or (len(first) == 2 and first.isalnum()) or (len(last) == 2 and last.isalnum())
 
 
 def _fault(span: Span, text: str, start: int, end: int, kind: str) -> str:

@@ -1,6 +1,5 @@
 """Text to token ids, a block at a time, on a private copy of the tokenizer."""
 
-import json
 import pickle
 import re
 import tempfile
@@ -15,11 +14,10 @@ import pyarrow as pa
 import xxhash
 from tokenizers import AddedToken
 from tokenizers import Tokenizer as Backend
-from tokenizers.models import Unigram
 
 from loading_scripts.core.arrays import flat, lists
 from loading_scripts.tokens.byte_tokenizer import encode_bytes, is_byte_tokenizer
-from loading_scripts.tokens.engines import Encode, Engine, Flat, in_calls, parted_state
+from loading_scripts.tokens.engines import Encode, Engine, Flat, in_calls
 from loading_scripts.tokens.frames import Encoded, Frame
 from loading_scripts.tokens.long_texts import shortened
 from loading_scripts.tokens.private_api import (
@@ -44,7 +42,7 @@ class Encoder:
 
     def __init__(self, spec: TokenizerSpec, *, for_targets: bool = False) -> None:
         tokenizer, self.for_targets = load_tokenizer(spec), for_targets
-        self.tokenizer: Tokenizer = private_copy(tokenizer) if tokenizer is spec else tokenizer
+        self.tokenizer: Tokenizer = private_copy(tokenizer, shares_model=True) if tokenizer is spec else tokenizer
         if for_targets:
             switch_to_targets(self.tokenizer)
         if backend := getattr(self.tokenizer, "backend_tokenizer", None):
@@ -80,12 +78,12 @@ class Encoder:
         parts = [type(tokenizer).__name__, tokenizer.special_tokens_map, sorted(tokenizer.all_special_ids)]
         parts += [getattr(tokenizer, name) for name in settings]
         if hasattr(tokenizer, "backend_tokenizer"):
-            parts.append(tokenizer.backend_tokenizer.to_str())
+            state = tokenizer.backend_tokenizer.to_str().encode()
         else:
             with tempfile.TemporaryDirectory() as folder:
                 tokenizer.save_pretrained(folder)
-                parts += [path.read_bytes() for path in sorted(Path(folder).iterdir()) if path.is_file()]
-        return xxhash.xxh3_128_hexdigest(repr(parts).encode())
+                state = b"".join(path.read_bytes() for path in sorted(Path(folder).iterdir()) if path.is_file())
+        return xxhash.xxh3_128_hexdigest(repr(parts).encode() + state)
 
     def encode(
         self, texts: pa.StringArray, pairs: pa.StringArray | None = None, *, max_length: int | None = None
@@ -126,6 +124,7 @@ class Encoder:
         """It gives the ids of `bare`, with their places."""
         if not isinstance(self._engine, Engine):
             raise ValueError("Token offsets need a tokenizer with a tokenizer.json, which this one lacks.")
+        self._engine.hide_special_pieces()
         return self._engine.backend
 
     def offsets(self, line: str) -> list[int]:
@@ -141,8 +140,6 @@ class Encoder:
         backend = light_copy(self._backend)
         backend.post_processor, backend.encode_special_tokens = None, True
         backend.add_tokens(list(tokens))
-        if isinstance(backend.model, Unigram):
-            backend.model = self._plain_unigram
         return Engine(backend)
 
     @cached_property
@@ -210,14 +207,3 @@ class Encoder:
     def _backend(self) -> Backend | None:
         """The Rust tokenizer, if the tokenizer has one and its class adds nothing to encoding."""
         return self.tokenizer.backend_tokenizer if is_only_its_backend(self.tokenizer) else None
-
-    @cached_property
-    def _plain_unigram(self) -> Unigram:
-        """Special tokens are pieces of a unigram model too, so it would still find `</s>` in a text."""
-        assert self._backend
-        model = parted_state(self._backend)[1]
-        for token in self._backend.get_added_tokens_decoder().values():
-            if token.special and self._backend.model.token_to_id(token.content) is not None:
-                piece, hidden = (json.dumps(mark + token.content, ensure_ascii=False) for mark in ("", "\0\uffff"))
-                model = model.replace(f"[{piece},", f"[{hidden},")
-        return Backend.from_str(f'{{"model":{model}}}').model

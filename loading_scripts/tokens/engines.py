@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers.models import BPE, WordPiece
+from tokenizers import Tokenizer as Backend
+from tokenizers.models import BPE, Unigram, WordPiece
 from tokenizers.pre_tokenizers import ByteLevel
 
 from loading_scripts.core.arrays import lists, runs, starts
+from loading_scripts.tokens.private_api import light_copy
 
 Flat = tuple[np.ndarray, np.ndarray]
 """The ids of all texts, and how many each has."""
@@ -62,6 +64,7 @@ class Engine:
         self.faster: Encode | None = None
         self._bytes_to_loading: float = WORTH_LOADING
         self._lock = threading.Lock()
+        self._special_pieces = _special_pieces(backend)
 
     def __call__(self, texts: pa.StringArray) -> Flat:
         with self._lock:
@@ -82,12 +85,26 @@ class Engine:
 
     def exact(self, texts: pa.StringArray) -> Flat:
         # Flat arrays, as a surviving list per text would keep the garbage collector busy.
-        ids, lengths = array("i"), []
+        ids, lengths, special = array("i"), [], list(self._special_pieces.values())
         for part in in_calls(texts):
             for encoding in self.backend.encode_batch_fast(texts[part].to_pylist(), add_special_tokens=False):
                 ids.fromlist(encoding.ids)
                 lengths.append(len(encoding))
+        if special and np.isin(ids, special).any():
+            self.hide_special_pieces()
+            return self.exact(texts)
         return np.frombuffer(ids, np.int32), np.array(lengths, np.int64)
+
+    def hide_special_pieces(self) -> None:
+        """A unigram model would find `</s>` in a text. One without it takes a second to build, so that waits."""
+        if pieces := self._special_pieces:
+            model = _parted_state(self.backend)[1]
+            for content in pieces:
+                piece, hidden = (json.dumps(mark + content, ensure_ascii=False) for mark in ("", "\0\uffff"))
+                model = model.replace(f"[{piece},", f"[{hidden},")
+            backend = light_copy(self.backend)  # Another thread may be using the old one.
+            backend.model = Backend.from_str(f'{{"model":{model}}}').model
+            self.backend, self._special_pieces = backend, {}
 
     def _agrees(self, faster: Encode, texts: pa.StringArray) -> bool:
         if all(map(np.array_equal, faster(texts), self.exact(texts))):
@@ -97,18 +114,17 @@ class Engine:
         return False
 
     def _candidate(self) -> Encode | None:
-        state, model_state = parted_state(self.backend)
-        state["added_tokens"] = [token for token in state["added_tokens"] if not token["special"]]
-        model, splitter = self.backend.model, state["pre_tokenizer"] or {}
-        whole = f'{json.dumps(state)[:-1]},"model":{model_state}}}'
+        model, splitting = self.backend.model, self.backend.pre_tokenizer
+        splitter = json.loads(splitting.__getstate__()) if splitting is not None else {}
+        added = [token for token in self.backend.get_added_tokens_decoder().values() if not token.special]
         if isinstance(model, WordPiece):
-            return _nanotoken(whole)
+            return _nanotoken(_without_special_tokens(self.backend))
         if isinstance(model, BPE) and not model.dropout:
             # gigatoken treats the text around such tokens in a way of its own.
-            is_fussy = any(t["lstrip"] or t["rstrip"] or t["single_word"] for t in state["added_tokens"])
-            return None if is_fussy else self._with_gigatoken(whole, splitter)
+            is_fussy = any(token.lstrip or token.rstrip or token.single_word for token in added)
+            return None if is_fussy else self._with_gigatoken(_without_special_tokens(self.backend), splitter)
         splits_first = splitter.get("pretokenizers", [splitter])[0].get("type") == "WhitespaceSplit"
-        has_phrases = any(" " in token["content"] for token in state["added_tokens"])
+        has_phrases = any(" " in token.content for token in added)
         return ByWord(self.exact) if splits_first and not has_phrases else None
 
     def _with_gigatoken(self, state: str, splitter: dict[str, Any]) -> Encode:
@@ -123,7 +139,20 @@ class Engine:
         return partial(_where_it_can, faster, self.exact, size if lacking else np.inf)
 
 
-def parted_state(backend: Any) -> tuple[dict[str, Any], str]:
+def _special_pieces(backend: Any) -> dict[str, int]:
+    """The special tokens that are also pieces of a unigram model, with their ids."""
+    tokens = backend.get_added_tokens_decoder().values() if isinstance(backend.model, Unigram) else ()
+    ids = {token.content: backend.model.token_to_id(token.content) for token in tokens if token.special}
+    return {content: index for content, index in ids.items() if index is not None}
+
+
+def _without_special_tokens(backend: Any) -> str:
+    state, model = _parted_state(backend)
+    state["added_tokens"] = [token for token in state["added_tokens"] if not token["special"]]
+    return f'{json.dumps(state)[:-1]},"model":{model}}}'
+
+
+def _parted_state(backend: Any) -> tuple[dict[str, Any], str]:
     """A tokenizer's settings, and its model as JSON. A large vocabulary would take a second to parse."""
     settings, _, model = backend.to_str().partition(',"model":')
     return json.loads(settings + "}"), model[:-1]

@@ -7,12 +7,13 @@ from tokenizers import Tokenizer as Backend
 from tokenizers.models import Unigram, WordLevel
 
 
-def private_copy(tokenizer: Any) -> Any:
+def private_copy(tokenizer: Any, *, shares_model: bool = False) -> Any:
     """A deep copy. That of a vocabulary would take it entry by entry, which is most of the time."""
     tables = [getattr(tokenizer, name, None) for name in ("_vocab", "_merges")]
     made = {id(table): copy.copy(table) for table in tables}
-    if (backend := getattr(tokenizer, "backend_tokenizer", None)) and isinstance(backend.model, Unigram):
-        made[id(backend)] = light_copy(backend)  # The encoder makes a model of its own from this one.
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend and (shares_model or isinstance(backend.model, Unigram)):  # A unigram model cannot be changed.
+        made[id(backend)] = light_copy(backend)
     return copy.deepcopy(tokenizer, made)
 
 

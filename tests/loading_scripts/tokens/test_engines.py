@@ -3,6 +3,7 @@
 import gzip
 import json
 import sys
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -144,6 +145,17 @@ def test_a_word_added_to_a_unigram_tokenizer_keeps_its_id():
     tokenizer.add_tokens(["foo_bar"])
     plain, spelled = Encoder(tokenizer).encode(pa.array(["a foo_bar b", "</s>"])).input_ids.to_pylist()
     assert plain == tokenizer("a foo_bar b").input_ids and tokenizer.eos_token_id not in spelled[:-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("text", ["a</s>", "\uff1c/s\uff1e", "<unk>", "x <s>\U0010fffd"])
+def test_a_unigram_model_reads_special_tokens_as_text_from_the_first_that_comes(text):
+    tokenizer = padloom.load_tokenizer("FacebookAI/xlm-roberta-base")
+    encoder, before = Encoder(tokenizer), tokenizer(text, split_special_tokens=True).input_ids
+    assert encoder.bare(pa.array(["a lamp"]))[0].tolist() == tokenizer("a lamp", add_special_tokens=False).input_ids
+    spelled = tokenizer.decode(encoder.bare(pa.array([text]))[0], skip_special_tokens=True)
+    assert spelled == unicodedata.normalize("NFKC", text).removesuffix("\U0010fffd")
+    assert tokenizer(text, split_special_tokens=True).input_ids == before
 
 
 @pytest.mark.slow
