@@ -33,9 +33,10 @@ def details_of(parser: Any, html: str, elements: list[Element], marked: str) -> 
     title = next((node for node in parser.tags("title") if not is_in_picture(node)), None)
     graph = parser.head.css_first('meta[property="og:type"]')
     types = [graph.attributes.get("content") or ""] if graph else []
+    *numbers, nodes = zip(*elements, strict=True) if elements else [()] * 4
     return Details(
-        np.array([element[:3] for element in elements], np.int64).reshape(-1, 3),
-        [_name(element[3]) for element in elements],
+        np.array(numbers, np.int64).T,
+        list(map(_name, nodes)),
         " ".join(title.text().split()) if title else "",
         " ".join(dict.fromkeys([*types, *SCHEMA_TYPE.findall(html)])),
         marked,

@@ -21,7 +21,7 @@ from loading_scripts.pages.flat_rows import KEYS, BadRow, integers, unpad
 from loading_scripts.pages.layout import SIGNALS
 from loading_scripts.pages.leaf_labels import CONTENT, OTHER
 from loading_scripts.pages.outline import Outline, outline_of
-from loading_scripts.pages.page_rows import RowMaker
+from loading_scripts.pages.page_rows import RowMaker, text_columns
 from loading_scripts.pages.rows import Row, to_columns
 from loading_scripts.pages.warc import CONTENT_TYPE
 
@@ -94,8 +94,7 @@ class PageField(Field):
             signals, names = Sequence(Value("float32"), length=len(SIGNALS)), Sequence(Value("int16"))
             features |= {f"{kind}_layout": Sequence(signals) for kind in ("leaf", "node")}
             features |= {f"{kind}_names": Sequence(names) for kind in ("leaf", "node")} | {"title": Value("string")}
-        if config.keep_text:
-            features |= dict.fromkeys(("leaf_text", "leaf_gap")[: 1 + config.layout], Sequence(Value("string")))
+        features |= dict.fromkeys(text_columns(config), Sequence(Value("string")))
         if config.selectors or config.content_key:
             features["leaf_labels"] = Sequence(ClassLabel(names=[OTHER, *(config.selectors or [CONTENT])]))
         return features | {"part": Value("int32")}

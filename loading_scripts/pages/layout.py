@@ -138,10 +138,10 @@ class PageLayouts:
 
 
 def _ids(name: str, prefix: str = "") -> list[int]:
-    return [_id(prefix + word) for word in WORD.findall(name)]
+    return [index for part in name.split() for index in _part_ids(part, prefix)]
 
 
 @lru_cache(1 << 14)
-def _id(word: str) -> int:
-    """0 is for padding."""
-    return 1 + crc32(word.lower().encode()) % (NAME_IDS - 1)
+def _part_ids(part: str, prefix: str) -> list[int]:
+    """Those of the words in a tag or a class. 0 is for padding."""
+    return [1 + crc32((prefix + word).lower().encode()) % (NAME_IDS - 1) for word in WORD.findall(part)]

@@ -33,6 +33,10 @@ class Page(NamedTuple):
     leaf_text: list[str]
 
 
+def text_columns(config: Any) -> list[str]:
+    return ["leaf_text", *["leaf_gap"] * config.layout] if config.keep_text else []
+
+
 @dataclass
 class RowMaker:
     encoder: Encoder
@@ -53,7 +57,7 @@ class RowMaker:
             return {}, sizes
         columns = to_columns([page.rows for page in pages], config.max_node_len, config.max_layers)
         leaves, each = np.concatenate([page.leaves for page in pages]), dict[str, Any]()
-        for name in ("leaf_text", "leaf_gap")[: 1 + config.layout] if config.keep_text else ():
+        for name in text_columns(config):
             texts = [text.encode(errors="replace") for page in pages for text in getattr(page, name)]
             each[name] = pa.array(texts, pa.string())
         if config.selectors:
