@@ -18,6 +18,7 @@ from loading_scripts.tokens.tokenizers import as_saved, load_tokenizer
 from padloom.extras import needs_extra
 from padloom.formats.entries import CHAT, OWN
 from padloom.formats.registry import format_named
+from padloom.predicting.kernels import with_fast_kernels
 from padloom.tasks.task import tasks_of
 from padloom.training.heads import fit_embeddings
 from padloom.training.recipe import ABOUT_FILES, RECIPE, Recipe
@@ -107,16 +108,21 @@ class SavedModel:
         device = PartialState().device
         options: dict[str, Any] = {"dtype": torch.float32 if device.type == "cpu" else "auto"}
         if self.base is None:
-            return self.task.model.from_pretrained(self.source, trust_remote_code=False, **options).to(device)
+            model = self.task.model.from_pretrained(self.source, trust_remote_code=False, **options)
+        else:
+            model = self._with_adapter(self.base, options)
+        return with_fast_kernels(model.to(device))
+
+    def _with_adapter(self, name: str, options: dict[str, Any]) -> Any:
         with needs_extra("lora"):
             from peft import PeftModel
         head = {"id2label": dict(enumerate(self.names)), "problem_type": self.problem, "ignore_mismatched_sizes": True}
-        base = self.task.load(self.base, self.tokenizer, **options, **(head if self.names else {}))
+        base = self.task.load(name, self.tokenizer, **options, **(head if self.names else {}))
         fit_embeddings(base, self.tokenizer)
         base.config.update(self.recipe.model_config)
         if self._file("generation_config.json"):
             base.generation_config = type(base.generation_config).from_pretrained(self.source)
-        return PeftModel.from_pretrained(base, self.source).merge_and_unload().to(device)
+        return PeftModel.from_pretrained(base, self.source).merge_and_unload()
 
     def knows(self, option: str) -> bool:
         return option in self.format.part("builder").BUILDER_CONFIG_CLASS.option_names()
@@ -154,8 +160,7 @@ class SavedModel:
         if missing := [name for name in self.recipe.functions if name not in given]:
             raise ValueError(
                 f"This model's data was loaded with a {missing[0]}, which cannot be saved with a model. Pass the same "
-                "function "
-                f"as {missing[0]}= in Python, or None if these records don't need it."
+                f"function as {missing[0]}= in Python, or None if these records don't need it."
             )
         given = {name: value for name, value in given.items() if name not in self.answers.OPTIONS}
         options = {name: value for name, value in self.recipe.options.items() if with_labels or "label" not in name}
