@@ -87,7 +87,7 @@ def _subcommand(path: str, format: Format | None, command: Callable[..., None]) 
 
     takes_training = any(parameter.annotation is TrainingFlags for parameter in own)
     own = [parameter for parameter in own if parameter.annotation is not TrainingFlags]
-    training = list(_training_flags(path, {p.name for p in (*files, *own, *options)})) if takes_training else []
+    training = list(_training_flags(format, {p.name for p in (*files, *own, *options)})) if takes_training else []
 
     def run(**values: Any) -> None:
         def take(parameters: list[inspect.Parameter]) -> dict[str, Any]:
@@ -174,11 +174,12 @@ def _option_flags(config: Any) -> Iterator[inspect.Parameter]:
             yield _parameter(f"no_{field.name}", bool, flag)
 
 
-def _training_flags(format_name: str, taken: set[str]) -> Iterator[inspect.Parameter]:
+def _training_flags(format: Format | None, taken: set[str]) -> Iterator[inspect.Parameter]:
     """A name that the format has too, such as `seed`, is the format's flag."""
-    from transformers import Seq2SeqTrainingArguments, TrainingArguments
+    from transformers import TrainingArguments
 
-    for field in fields(Seq2SeqTrainingArguments if format_name == "seq2seq" else TrainingArguments):
+    classes = [TrainingArguments, *(task.ARGUMENTS for task in (format and format.part("tasks")) or ())]
+    for field in {field.name: field for own in classes for field in fields(own)}.values():
         if field.init and field.name not in (*taken, "output_dir"):
             kinds = [kind for kind in _kinds(field.type) if kind is not type(None)]
             kind = str if str in kinds else float if float in kinds else kinds[0]

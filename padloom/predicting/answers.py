@@ -38,7 +38,7 @@ class Answers:
     """Those of `padloom.predict` that `OPTIONS` names."""
 
     OPTIONS: ClassVar[Sequence[str]] = ("probabilities",)
-    TOKENS: ClassVar[int] = 2048
+    TOKENS: ClassVar[int] = 1024
     """In a batch on a CPU."""
     LEAST_FILL: ClassVar[float] = 0.85
     """How much of a batch's width each of its rows fills."""

@@ -38,7 +38,6 @@ class PerplexityAnswers(Answers):
     """The `prediction` is a record's perplexity, and the `score` the mean log probability of its tokens."""
 
     OPTIONS = ()
-    TOKENS = 1024
     PREDICTS_NEXT: ClassVar[bool] = True
 
     def reduced(self, logits: Any, labels: Any) -> Any:

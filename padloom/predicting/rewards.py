@@ -24,7 +24,6 @@ class RewardAnswers(Answers):
     """The `prediction` has a reward for `chosen` and one for `rejected`. The `score` is the first's chance to win."""
 
     OPTIONS: ClassVar[Sequence[str]] = ()
-    TOKENS = 1024
 
     def collator(self, usual: Any) -> Any:
         return replace(usual, completion_mask=False)

@@ -5,7 +5,13 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, Seq2SeqTrainer
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForMaskedLM,
+    AutoModelForSeq2SeqLM,
+    Seq2SeqTrainer,
+    Seq2SeqTrainingArguments,
+)
 
 from collators import CausalCollator, LeftToRightCollator, MaskedCollator
 from loading_scripts.core.arrays import IGNORE
@@ -87,7 +93,7 @@ class OnLanes(Causal):
 
 
 class Generation(Task):
-    TRAINER = Seq2SeqTrainer
+    TRAINER, ARGUMENTS = Seq2SeqTrainer, Seq2SeqTrainingArguments
     PEFT_TYPE = "SEQ_2_SEQ_LM"
     WITHOUT_LABELS: ClassVar = {"target_key": None}
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
-from transformers import Trainer
+from transformers import Trainer, TrainingArguments
 
 import padloom.models  # noqa: F401 - It registers them with the Auto classes.
 from padloom.batching.collating import collator_for
@@ -37,6 +37,7 @@ class Task:
     architectures: str = "(?!)"
 
     TRAINER: ClassVar[type] = Trainer
+    ARGUMENTS: ClassVar[type] = TrainingArguments
     MAKE_TRAINER: ClassVar[str | None] = None
     """A function, as `"module:name"`, that makes a trainer with a loss of its own. The task then needs `scored`."""
     OTHER_FORMAT: ClassVar[str | None] = None

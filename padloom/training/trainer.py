@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import torch
 from torch.nn import functional
-from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainingArguments
+from transformers import Trainer
 
 from loading_scripts.core.arrays import IGNORE
 from loading_scripts.tokens.tokenizers import save_exactly
@@ -137,7 +137,7 @@ def trainer_for(
         trainer = resolve_name(task.MAKE_TRAINER)(model, settings, train_dataset=train, **parts)
         trainer.task = task
         return trainer
-    arguments = (Seq2SeqTrainingArguments if task.TRAINER is Seq2SeqTrainer else TrainingArguments)(**settings)
+    arguments = task.ARGUMENTS(**settings)
     trainer = _class_for(task.TRAINER)(
         model if model.config.model_type.startswith("padloom-") else unpad(model),
         arguments,

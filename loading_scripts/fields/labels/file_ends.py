@@ -110,8 +110,7 @@ class FileEnds:
             raise FormatError(
                 f"{place}: the file looks truncated. It ends without a line break in the label {shown(written)}, which "
                 f"occurs nowhere else and is the start of {shown(whole[0])}. Download it again. If it is complete, end "
-                "it with a line "
-                "break, or list the classes in label_names=."
+                "it with a line break, or list the classes in label_names=."
             )
 
 

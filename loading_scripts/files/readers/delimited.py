@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +13,11 @@ from numpy.typing import ArrayLike
 from loading_scripts.files.data_files import BLOCK_SIZE, DataFile, Place, Shard
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.limits import TOO_LARGE
-from loading_scripts.files.line_blocks import line_blocks
 from loading_scripts.files.readers.csv_marks import marks_of
 from loading_scripts.files.readers.dialect import LINE, Dialect
 from loading_scripts.files.readers.headers import Header
 from loading_scripts.files.readers.records import Reader, ReaderOptions, Records, noting
-from loading_scripts.files.readers.regular_csv import RegularBlock, regular_block, with_its_last_row
+from loading_scripts.files.readers.regular_csv import RegularBlock, regular_block, row_blocks
 from loading_scripts.files.readers.sniffing import BACKSLASH_ADVICE
 
 LOOKED_AT = 16
@@ -37,13 +36,13 @@ class DelimitedReader(Reader):
         names, wanted = header.names, header.wanted
         spare = range(header.named, len(names)) if header.extra_cells != "ignore" else ()
         lacks_header = not dialect.has_header and not shard.start
-        with line_blocks(shard, len(wanted)) as blocks:
-            line = 1 if shard.start else 1 + sum(1 for _ in islice(blocks.lines(), dialect.preamble))
-            for data in (with_its_last_row(data, dialect, blocks.lines()) for data in blocks):
+        with row_blocks(shard, dialect, len(wanted)) as (above, blocks, rest):
+            line = 1 + len(above)
+            for data in blocks:
                 if block := regular_block(data, dialect, list(wanted.values()), spare):
                     records, line = self._regular(data, block, Place(shard, line), header)
                 else:
-                    records, line = self._parse(data.decode(), blocks.lines(), Place(shard, line), header)
+                    records, line = self._parse(data.decode(), rest, Place(shard, line), header)
                 if records or records.bad:
                     records.decimal_comma = dialect.delim == ";"
                     records.lacks_header, lacks_header = lacks_header, False
@@ -63,14 +62,13 @@ class DelimitedReader(Reader):
     def _record_sizes(self, file: DataFile) -> Iterator[ArrayLike]:
         """In bytes, block by block, after that of the header. A line break may lie inside quotes."""
         mark = BOM_UTF8 if file.start().startswith(BOM_UTF8) else b""
-        with line_blocks(Shard(file)) as blocks, suppress(csv.Error):
-            yield [len(mark + "".join(islice(blocks.lines(), self.dialect.preamble)).encode())]
-            for data in (with_its_last_row(data, self.dialect, blocks.lines()) for data in blocks):
+        with row_blocks(Shard(file), self.dialect) as (above, blocks, rest), suppress(csv.Error):
+            yield [len(mark + "".join(above).encode())]
+            for data in blocks:
                 if marks := marks_of(data, self.dialect):
                     yield np.diff(marks.line_ends[marks.last_lines] + 1, prepend=0)
                 else:
-                    rows = self.dialect.rows_of_block(data, blocks.lines())
-                    yield [len("".join(lines).encode()) for _, lines in rows]
+                    yield [len("".join(lines).encode()) for _, lines in self.dialect.rows_of_block(data, rest)]
 
     def _regular(self, data: bytes, block: RegularBlock, start: Place, header: Header) -> tuple[Records, int]:
         """The records that Arrow has read, and which line is next."""

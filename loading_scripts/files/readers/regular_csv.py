@@ -6,6 +6,8 @@ Arrow forgives broken quotes and tells no line numbers. So it gets only blocks o
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from loading_scripts.core.arrays import is_blank
-from loading_scripts.files.line_blocks import in_arrow_memory
+from loading_scripts.files.data_files import Shard
+from loading_scripts.files.line_blocks import in_arrow_memory, line_blocks
 from loading_scripts.files.readers.csv_marks import Marks, marks_of
 from loading_scripts.files.readers.dialect import Dialect
 
@@ -29,7 +32,22 @@ class RegularBlock(NamedTuple):
     """Without them, each line is a row."""
 
 
-def with_its_last_row(data: bytes, dialect: Dialect, lines: Iterator[str]) -> bytes:
+class RowBlocks(NamedTuple):
+    above: list[str]
+    """The lines before the first row: any title, and the header."""
+    blocks: Iterator[bytes]
+    rest: Iterator[str]
+    """The lines after the latest block, for a row that goes on there."""
+
+
+@contextmanager
+def row_blocks(shard: Shard, dialect: Dialect, columns: int = 1) -> Iterator[RowBlocks]:
+    with line_blocks(shard, columns) as blocks:
+        above = list(islice(lines := blocks.lines(), 0 if shard.start else dialect.preamble))
+        yield RowBlocks(above, (_with_its_last_row(data, dialect, lines) for data in blocks), lines)
+
+
+def _with_its_last_row(data: bytes, dialect: Dialect, lines: Iterator[str]) -> bytes:
     """A block that ends inside quotes takes the lines up to their end, if that is near."""
     if dialect.is_regular or dialect.quoting == "none" or b'"' not in data:
         return data

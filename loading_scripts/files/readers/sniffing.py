@@ -15,7 +15,7 @@ from loading_scripts.files.readers.csv_marks import marks_of
 from loading_scripts.files.readers.dialect import Dialect
 from loading_scripts.files.readers.headers import HEADER_WITHIN, filled, is_header, no_header
 from loading_scripts.files.readers.records import ReaderOptions, folded
-from loading_scripts.files.readers.regular_csv import with_its_last_row
+from loading_scripts.files.readers.regular_csv import row_blocks
 
 EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]*', re.IGNORECASE)
 BACKSLASH_ADVICE = 'If quotes are escaped with a backslash, as Spark writes them, pass quoting="backslash".'
@@ -102,22 +102,17 @@ def _rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[st
         yield from dialect.rows_with_lines(islice(stream, dialect.preamble, None))
 
 
-def _blocks(file: DataFile, dialect: Dialect) -> Iterator[tuple[bytes, Iterator[str]]]:
-    """Each block below the header, with the lines that follow it."""
-    with line_blocks(Shard(file)) as blocks:
-        list(islice(blocks.lines(), dialect.preamble))
-        yield from ((with_its_last_row(data, dialect, blocks.lines()), blocks.lines()) for data in blocks)
-
-
 def _is_regular(file: DataFile, dialect: Dialect) -> bool:
-    found = (marks_of(data, dialect) for data, _ in _blocks(file, dialect))
-    return all(marks and marks.has_row_per_line and marks.has_whole_rows() for marks in found)
+    with row_blocks(Shard(file), dialect) as (_, blocks, _):
+        found = (marks_of(data, dialect) for data in blocks)
+        return all(marks and marks.has_row_per_line and marks.has_whole_rows() for marks in found)
 
 
 def _doubtful_rows(file: DataFile, dialect: Dialect) -> Iterator[tuple[list[str], list[str]]]:
-    for data, rest in _blocks(file, dialect):
-        if not ((marks := marks_of(data, dialect)) and marks.has_whole_rows()):
-            yield from dialect.rows_of_block(data, rest)
+    with row_blocks(Shard(file), dialect) as (_, blocks, rest):
+        for data in blocks:
+            if not ((marks := marks_of(data, dialect)) and marks.has_whole_rows()):
+                yield from dialect.rows_of_block(data, rest)
 
 
 def _follows(file: DataFile, dialect: Dialect) -> bool:
