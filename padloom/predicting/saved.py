@@ -18,9 +18,9 @@ from loading_scripts.tokens.tokenizers import as_saved, load_tokenizer
 from padloom.extras import needs_extra
 from padloom.formats.entries import CHAT, OWN
 from padloom.formats.registry import format_named
-from padloom.predicting.kernels import with_fast_kernels
 from padloom.tasks.task import tasks_of
 from padloom.training.heads import fit_embeddings
+from padloom.training.kernels import with_fast_kernels
 from padloom.training.recipe import ABOUT_FILES, RECIPE, Recipe
 
 T = TypeVar("T")

@@ -14,6 +14,7 @@ from loading_scripts.core.arrays import IGNORE
 from loading_scripts.tokens.tokenizers import save_exactly
 from padloom.checks import check
 from padloom.tasks.task import Task
+from padloom.training.kernels import fast_kernels
 from padloom.training.recipe import Recipe
 from padloom.training.used_rows import UsedRows, standing_in, used_rows_of
 from padloom.unpadding import unpad
@@ -32,7 +33,7 @@ class Guarded(Trainer):
         if doomed := [str(problem) for problem in check(self) if problem.kind not in SURVIVABLE]:
             raise ValueError(f"This run would go wrong. {' '.join(doomed)}")
         self._used_rows = self._used_rows or used_rows_of(self)
-        with standing_in(self.model, self._used_rows):
+        with standing_in(self.model, self._used_rows), fast_kernels(self.model):
             return super().train(*args, **kwargs)
 
     def save_model(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""All that predictions use of the private API of `torch`."""
+"""All that the kernels use of the private API of `torch`."""
 
 import torch
 
