@@ -54,8 +54,13 @@ def per_format(command: Callable[..., None]) -> type[TyperGroup]:
             return format_names()
 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
+            """This is enough to list it. The flags of `train` would take seconds to import."""
             format = find_format(cmd_name)
-            return _subcommand(cmd_name, format, command) if format or cmd_name.endswith(".py") else None
+            return TyperCommand(cmd_name, help=_help(format)) if format or cmd_name.endswith(".py") else None
+
+        def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str, Any, list[str]]:
+            super().resolve_command(ctx, args)
+            return args[0], _subcommand(args[0], find_format(args[0]), command), args[1:]
 
     return Formats
 
@@ -102,8 +107,12 @@ def _subcommand(path: str, format: Format | None, command: Callable[..., None]) 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
-    app.command(path, cls=EachFlagOnce, help=inspect.getdoc(builder) if builder else "A local loading script.")(run)
+    app.command(path, cls=EachFlagOnce, help=_help(format))(run)
     return typer.main.get_command(app)
+
+
+def _help(format: Format | None) -> str | None:
+    return inspect.getdoc(format.part("builder")) if format else "A local loading script."
 
 
 def _given(values: dict[str, Any], config: Any) -> dict[str, Any]:

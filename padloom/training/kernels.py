@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -56,9 +56,8 @@ def fast_kernels(model: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        for module in model.modules():
-            if module.__class__ is OneDnnLinear:
-                module.__class__ = nn.Linear
+        for module in [module for module in model.modules() if type(module) is OneDnnLinear]:
+            cast(nn.Module, module).__class__ = nn.Linear
 
 
 def _mkl_is_slow() -> bool:
