@@ -32,19 +32,22 @@ bench: .venv/ready
 	$(BIN)/python -m benchmarks
 
 # Ten minutes on each parser. What it finds goes to build/fuzz.
-fuzz: .venv/ready
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[fuzz]'
-	for parser in $(PARSERS); do $(BIN)/python -m tests.fuzz $$parser -max_total_time=$(FUZZ_SECONDS) || exit 1; done
+fuzz: .venv-fuzz/ready
+	for parser in $(PARSERS); do .venv-fuzz/bin/python -m tests.fuzz $$parser -max_total_time=$(FUZZ_SECONDS) || exit 1; done
 
 .venv/ready: $(SETUP)
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# The oldest releases that setup.cfg allows; datasets 3.6 is also the last that runs scripts. All else is lent by .venv.
-.venv-oldest/ready: .venv/ready
-	$(PYTHON) -m venv --clear --without-pip .venv-oldest
-	$(BIN)/pip --python .venv-oldest/bin/python install --quiet --no-deps --requirement tests/oldest.txt
-	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
-		> "$$(echo .venv-oldest/lib/*/site-packages)/lent.pth"
+# The oldest Python and releases that setup.cfg allows. datasets 3.6 is also the last that runs scripts.
+.venv-oldest/ready: $(SETUP) tests/oldest.txt
+	PYENV_VERSION=3.13 python3.13 -m venv --clear .venv-oldest
+	.venv-oldest/bin/pip install --quiet --constraint tests/oldest.txt --editable '.[fast]'
+	touch $@
+
+# atheris has no build for Python 3.15.
+.venv-fuzz/ready: $(SETUP)
+	PYENV_VERSION=3.14 python3.14 -m venv --clear .venv-fuzz
+	.venv-fuzz/bin/pip install --quiet --constraint constraints.txt --editable '.[fuzz]'
 	touch $@

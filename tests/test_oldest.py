@@ -39,7 +39,10 @@ for rows in (splits["train"], padloom.load_dataset("out", split="train", streami
 def requirements():
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
-    return {item.name: item.specifier for item in map(Requirement, setup["options"]["install_requires"].split())}
+    return {
+        item.name: item.specifier
+        for item in map(Requirement, setup["options"]["install_requires"].strip().splitlines())
+    }
 
 
 def test_a_whole_job_at_the_lower_bounds(python3):
@@ -53,7 +56,8 @@ def test_a_whole_job_at_the_lower_bounds(python3):
     assert list(map(Version, output.split()[:3])) == list(map(Version, bounds))
     locks = Path("locks.txt").read_text().splitlines()
     assert locks and [path for path in locks if path.startswith(str(ROOT))] == []  # The package may be read-only.
-    assert [after < before for before, after in losses(output)] == [True] * len(FORMATS)
+    assert [after < before for before, after in losses(output)] == [True] * (len(FORMATS) - 1)
+    assert "[trl]" in output  # TRL needs a newer datasets.
 
 
 def test_each_dependency_has_an_upper_bound():

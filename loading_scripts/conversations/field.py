@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +19,6 @@ from loading_scripts.fields.field import Field, Rows
 from loading_scripts.files.errors import FormatError, shown
 from loading_scripts.files.readers import Records
 from loading_scripts.tokens.encoder import Encoder
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -105,7 +103,7 @@ class ChatField(ConversationField):
         columns["part"] = pa.array(np.arange(len(owners)) - owners.searchsorted(owners), pa.int32())
         return Rows({name: columns[name] for name in self.features}, owners)
 
-    def _each(self, records: Records, counts: Counts, step: Callable[[Conversation], T]) -> list[T]:
+    def _each[T](self, records: Records, counts: Counts, step: Callable[[Conversation], T]) -> list[T]:
         results: list[T] = []
         try:
             for record in self.layout.records(records, self.layout.keys):

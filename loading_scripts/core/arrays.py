@@ -1,14 +1,12 @@
 """Helpers that assemble Arrow columns and tables."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-T = TypeVar("T")
 IGNORE = -100
 """The label that losses skip."""
 
@@ -19,7 +17,7 @@ def lists(values: np.ndarray | pa.Array, lengths: ArrayLike, nulls: pa.BooleanAr
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, mask=nulls)
 
 
-def batched(items: Iterable[T], size_of: Callable[[T], float], size: float) -> Iterator[list[T]]:
+def batched[T](items: Iterable[T], size_of: Callable[[T], float], size: float) -> Iterator[list[T]]:
     """The items in lists that have each just reached `size`, and the rest."""
     waiting: list[T] = []
     total: float = 0

@@ -6,6 +6,7 @@ import io
 import lzma
 import posixpath
 import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,9 +14,12 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any
 
-from backports import zstd
-
 from loading_scripts.files.errors import FormatError, listed, printable
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 READ_SIZE = 1 << 16
 HIDDEN = re.compile(r"[._]|~\$")

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import xxhash
 from fsspec.implementations.local import LocalFileSystem
@@ -14,7 +14,6 @@ from loading_scripts.files.data_files import DataFile
 from loading_scripts.files.errors import FormatError
 from loading_scripts.files.given import GivenRecords
 
-T = TypeVar("T")
 SECOND = 10**9
 MANY_FILES, SMALL_FILE = 100, 1 << 16
 DIGEST = "digest "
@@ -62,7 +61,7 @@ class Watch:
                     f"{file.name} changed while it was being read. Load it again once it has been written completely."
                 )
 
-    def guarded(self, items: Iterable[T], files: list[DataFile]) -> Iterator[T]:
+    def guarded[T](self, items: Iterable[T], files: list[DataFile]) -> Iterator[T]:
         """Items that are read from files. A local file is asked before each, and a remote one at the start and end."""
         self.refuse_changed(files)
         try:

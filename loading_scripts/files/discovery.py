@@ -26,8 +26,8 @@ COPIES = (".zip", ".xlsx", ".xlsm", ".feather", ".arrow")
 """Beside other data files, these are usually the download, the source or a cache of the same rows."""
 LINE_FILES = re.compile(r"(.*[/_.-])(?:texts?|sentences?)(\.txt(?:\.\w+)?)", re.IGNORECASE)
 
-Pattern = str | os.PathLike[str]
-DataFiles = Pattern | Sequence[Pattern] | Mapping[str, Pattern | Sequence[Pattern]]
+type Pattern = str | os.PathLike[str]
+type DataFiles = Pattern | Sequence[Pattern] | Mapping[str, Pattern | Sequence[Pattern]]
 Splits = dict[str, list[DataFile]]
 
 

@@ -61,7 +61,7 @@ class RowMaker:
             texts = [text.encode(errors="replace") for page in pages for text in getattr(page, name)]
             each[name] = pa.array(texts, pa.string())
         if config.selectors:
-            of_tokens = np.concatenate([page.selected for page in outlines]).repeat(lengths)
+            of_tokens = np.concatenate([np.asarray(page.selected) for page in outlines]).repeat(lengths)
             each["leaf_labels"] = by_selectors(of_tokens, leaves[:, 0], leaves[:, 1], 1 + len(config.selectors))
         if config.content_key:
             labels = [_labels(page, content, counts) for page, content in zip(by_page, contents, strict=True) if page]

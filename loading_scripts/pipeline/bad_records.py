@@ -1,7 +1,6 @@
 """`bad_records="skip"`: finds the records of a block that a step fails on."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -9,11 +8,10 @@ from loading_scripts.core.counts import Counts
 from loading_scripts.files.errors import BrokenFile, FormatError
 from loading_scripts.files.readers import Records
 
-T = TypeVar("T")
-Step = Callable[[Records, Counts], T]
+type Step[T] = Callable[[Records, Counts], T]
 
 
-def skipping(step: Step[T], records: Records, counts: Counts) -> tuple[np.ndarray, T | None]:
+def skipping[T](step: Step[T], records: Records, counts: Counts) -> tuple[np.ndarray, T | None]:
     """Which records are good, and the step's result for those, if there are any."""
     good, own = np.arange(len(records)), Counts()
     try:
@@ -29,7 +27,7 @@ def skipping(step: Step[T], records: Records, counts: Counts) -> tuple[np.ndarra
     return good, result
 
 
-def _error(step: Step[T], records: Records) -> FormatError | None:
+def _error[T](step: Step[T], records: Records) -> FormatError | None:
     try:
         step(records, Counts())
     except FormatError as error:
@@ -37,7 +35,7 @@ def _error(step: Step[T], records: Records) -> FormatError | None:
     return None
 
 
-def _bad(step: Step[T], records: Records, error: FormatError) -> list[int]:
+def _bad[T](step: Step[T], records: Records, error: FormatError) -> list[int]:
     """Beside those that the error names, each half of the rest is tried by itself."""
     if isinstance(error, BrokenFile) or records.piece:
         raise error

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,6 @@ from loading_scripts.pipeline.reshaping import LEFT_OUT, reshaped
 from loading_scripts.pipeline.spool import Spool
 from loading_scripts.tokens.encoder import Encoder
 
-T = TypeVar("T")
 COLUMNAR = (".parquet", ".arrow", ".feather")
 
 
@@ -239,7 +238,7 @@ class Pipeline:
         counts.rows += len(rows)
         return rows
 
-    def _on_good(self, step: Step[T], records: Records, counts: Counts) -> tuple[np.ndarray, T | None]:
+    def _on_good[T](self, step: Step[T], records: Records, counts: Counts) -> tuple[np.ndarray, T | None]:
         """Which records a step was run on, and its result. Unless bad records are skipped, it is run on all."""
         with collector_paused():
             return skipping(step, records, counts) if self.skips else (np.arange(len(records)), step(records, counts))
@@ -249,7 +248,7 @@ def _each_paused(blocks: Iterator[Records]) -> Iterator[Records]:
     return iter(collector_paused()(partial(next, blocks, None)), None)
 
 
-def _uncounted(step: Callable[[Records], T]) -> Step[T]:
+def _uncounted[T](step: Callable[[Records], T]) -> Step[T]:
     return lambda records, _: step(records)
 
 

@@ -17,7 +17,7 @@ def stratified(groups: np.ndarray, classes: np.ndarray, points: np.ndarray, shar
     groups, classes = np.divmod(pairs, len(totals))
     quotas, surplus = np.zeros((len(totals), len(shares)), int), np.zeros(len(shares))
     for at, group_count in enumerate(np.bincount(classes).tolist()):
-        quotas[at] = _quotas(totals[at], shares, surplus, for_each=group_count >= len(shares))
+        quotas[at] = _quotas(int(totals[at]), shares, surplus, for_each=group_count >= len(shares))
         surplus += quotas[at] - totals[at] * shares
 
     places, is_single = np.zeros(len(points), int), np.bincount(groups, sizes) == 1

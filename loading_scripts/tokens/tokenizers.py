@@ -4,7 +4,7 @@ import copy
 import os
 import re
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from tokenizers import Tokenizer as Backend
 
@@ -12,10 +12,10 @@ from loading_scripts.files.errors import shown
 from loading_scripts.tokens.byte_tokenizer import byte_tokenizer
 from loading_scripts.tokens.private_api import set_backend
 
-Tokenizer: TypeAlias = Any
+type Tokenizer = Any
 """A `transformers` tokenizer. That package takes seconds to import, so it is imported on first use."""
 
-TokenizerSpec: TypeAlias = Tokenizer | str | os.PathLike[str]
+type TokenizerSpec = Tokenizer | str | os.PathLike[str]
 
 
 def load_tokenizer(spec: TokenizerSpec) -> Tokenizer:

@@ -1,6 +1,5 @@
 """The `padloom` command."""
 
-import atexit
 import gc
 import json
 from pathlib import Path
@@ -24,7 +23,6 @@ def main() -> None:
     """From raw files to a trained model and its answers, fast and never silently wrong."""
     # torch and transformers make a million objects as they load. Searching those for cycles would take over a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 @app.command(cls=EachFlagOnce)

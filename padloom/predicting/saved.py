@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from accelerate import PartialState
@@ -23,7 +23,6 @@ from padloom.training.heads import fit_embeddings
 from padloom.training.kernels import with_fast_kernels
 from padloom.training.recipe import ABOUT_FILES, RECIPE, Recipe
 
-T = TypeVar("T")
 LAST_RESORT = ("encoding", "column_names", "label_from")
 """With these, a file that was saved in another way would still load, but wrongly."""
 PROBLEMS = {"regression": "regression", "multi_label_classification": "several_labels"}
@@ -130,7 +129,7 @@ class SavedModel:
     def answering(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {name: options[name] for name in self.answers.OPTIONS if name in options}
 
-    def in_either_format(self, load: Callable[[], T]) -> T:
+    def in_either_format[T](self, load: Callable[[], T]) -> T:
         """If the records don't load, this model turns to its task's other format, and they are tried again."""
         try:
             return load()
@@ -144,7 +143,7 @@ class SavedModel:
             except ValueError as second:
                 raise type(error)(f"{error} As {other}: {second}") from None
 
-    def load_with(
+    def load_with[T](
         self,
         load: Callable[[dict[str, Any]], T],
         data_files: Any,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +14,6 @@ from padloom.probing.precision import ROUGH, float32_tolerance, in_float32, is_h
 from padloom.probing.private_api import uses_flash
 from padloom.probing.undisturbed import model_kept, plain_weights, random_state_kept
 
-T = TypeVar("T")
 TRIAL_ROWS = ((5, 7, 4), (9, 7))
 """The lengths of the examples in each row of the trial."""
 
@@ -84,7 +83,7 @@ def packing_fault(
     return None
 
 
-def on_trial(model: nn.Module, trial: Callable[[float], T]) -> T:
+def on_trial[T](model: nn.Module, trial: Callable[[float], T]) -> T:
     """Run a trial in evaluation mode, and leave the model's weights, its modes and the random state as they were.
 
     The trial is told the `difference` that rounding can cause. It runs in float32, if the model's kernels allow that.

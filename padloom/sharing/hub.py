@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import HfHubHTTPError
@@ -25,7 +25,6 @@ from padloom.sharing.licences import check_licence
 from padloom.sharing.manifest import DATA, MANIFEST, Manifest
 from padloom.sharing.merging import as_sent, merged
 
-T = TypeVar("T")
 WAITS = (1, 4, 16, 60)
 """Seconds between tries, if the Hub doesn't say how long to wait."""
 LONGEST_WAIT = 301
@@ -168,7 +167,7 @@ class Upload:
         return operations, info.sha
 
 
-def _patiently(call: Callable[[], T]) -> T:
+def _patiently[T](call: Callable[[], T]) -> T:
     """A commit that failed may have landed, so each try looks afresh."""
     for usual in WAITS:
         try:

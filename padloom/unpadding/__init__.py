@@ -6,7 +6,7 @@ read the padding, `plan` or `trees` lay out the real tokens, `body` run the laye
 """
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -19,12 +19,11 @@ from padloom.unpadding.state import log, settle, state_of, verdict_of
 from padloom.unpadding.subclass import Unpadded, make_unpadded
 from padloom.unpadding.verdict import Verdict
 
-T = TypeVar("T")
 WRAPPERS = ("sentence_transformers.", "torch.distributed.", "torch.nn.parallel.", "deepspeed.")
 """The modules of these packages read no padding of the models in them. Any other might."""
 
 
-def unpad(model: T) -> T:
+def unpad[T](model: T) -> T:
     """Change a model in place so that its layers compute no padding, and shared prefixes only once. It is returned.
 
     It takes a `transformers` model, a PEFT model, a `SentenceTransformer`, a `CrossEncoder`, or a trainer, whose

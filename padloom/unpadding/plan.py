@@ -55,7 +55,7 @@ def cheapest(batch: Batch, costs: Costs, widest_packed: int, most_groups: int) -
             groups, limit = candidate, cost
     for packing in _packings(lengths) if lengths.max() <= widest_packed else ():
         filled = np.bincount(packing, lengths)
-        if filled.max() <= widest_packed and (cost := costs.of(len(filled), filled.max())) < limit:
+        if filled.max() <= widest_packed and (cost := costs.of(len(filled), int(filled.max()))) < limit:
             rows, limit = packing, cost
     if rows is not None:
         return packed(batch, rows)

@@ -171,7 +171,7 @@ def _vectors(columns: list[pa.Array], records: Records, keys: Sequence[str]) -> 
     matrix = np.stack([column.to_numpy(zero_copy_only=False) for column in columns], axis=1)
     nulls = np.isnan(matrix)
     empty = nulls.all(axis=1)
-    for row, column in np.argwhere(nulls & ~empty[:, None])[:1]:
+    for row, column in np.argwhere(nulls & ~empty[:, None])[:1].tolist():
         raise FormatError(
             f"{records.place(row)}: {shown(keys[column])} has no value, but other label columns do. "
             "Fill in all of a record's labels, or none."

@@ -19,7 +19,7 @@ from loading_scripts.files.errors import FormatError, listed, shown
 from loading_scripts.files.limits import MAX_CLASSES
 from loading_scripts.files.readers import Records
 
-Label = int | float | str
+type Label = int | float | str
 """A whole number, a fraction, or a word as it was written."""
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)

@@ -56,7 +56,7 @@ class DelimitedReader(Reader):
             ends = offset + np.cumsum(sizes)
             while (at := ends.searchsorted(starts[-1] + step)) < len(ends) and ends[at] < size:
                 starts.append(int(ends[at]))
-            offset += np.sum(sizes)
+            offset += int(np.asarray(sizes).sum())
         return starts[1:]
 
     def _record_sizes(self, file: DataFile) -> Iterator[ArrayLike]:

@@ -10,10 +10,10 @@ import openpyxl
 import pandas as pd
 import pytest
 import xlsxwriter
-from backports import zstd
 from openpyxl.styles import PatternFill
 
 import padloom
+from loading_scripts.files.compression import zstd
 from tests.helpers import delimited, jsonl, parquet, refusal, sentences, three_ways, workbook, write
 
 RECORDS = [{"Text": f"lamp {n}", "label": n % 2, "id": n, "note": "x"} for n in range(60)]
