@@ -43,6 +43,7 @@ fuzz: .venv-fuzz/ready
 # The oldest Python and releases that setup.cfg allows. datasets 3.6 is also the last that runs scripts.
 .venv-oldest/ready: $(SETUP) tests/oldest.txt
 	PYENV_VERSION=3.13 python3.13 -m venv --clear .venv-oldest
+	.venv-oldest/bin/pip install --quiet --requirement tests/oldest.txt
 	.venv-oldest/bin/pip install --quiet --constraint tests/oldest.txt --editable '.[fast]'
 	touch $@
 

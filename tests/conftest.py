@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -13,6 +14,9 @@ import torch
 
 import padloom
 from padloom.demo import SAMPLES
+
+# Or each loader worker would take seconds to import these.
+multiprocessing.set_forkserver_preload(["padloom.training.making", "tests.helpers"])
 
 SLOW_FIXTURES = {"real", "python3", "bert", "roberta", "gpt2", "mbert"}
 

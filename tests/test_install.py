@@ -45,9 +45,10 @@ def test_the_demo_runs_offline_and_the_readme_example_works(package, tmp_path):
     assert run(python, "-c", "import padloom; print(padloom.__file__)").startswith(str(packages))
 
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
-    command = [tmp_path / "env/bin/padloom"] if package is from_wheel else [python, "-m", "padloom"]
-    results = losses(run(*command, "demo", env=offline))
-    assert len(results) == len(FORMATS)
-    assert all(after < 0.99 * before for before, after in results)
-
-    assert float(run(python, "-c", python_examples("README.md")[0]).split()[-1]) < 0.5
+    if package is from_wheel:
+        output = run(tmp_path / "env/bin/padloom", "demo", env=offline, stderr=subprocess.STDOUT)
+        assert [after < 0.99 * before for before, after in losses(output)] == [True] * len(FORMATS)
+        assert output.rstrip().endswith("steps")  # Nothing complains as the process ends.
+    else:
+        assert losses(run(python, "-m", "padloom", "demo", "--format", "hbert", env=offline))
+        assert float(run(python, "-c", python_examples("README.md")[0]).split()[-1]) < 0.5

@@ -99,9 +99,7 @@ def cached(pipeline: Pipeline, root: Path, num_proc: int, *, afresh: bool) -> Ca
 
 def _is_worth_processes(pipeline: Pipeline) -> bool:
     """The time of records in memory is unknown, and so is that of a user's function."""
-    if not pipeline.source.has_files or any(
-        callable(getattr(pipeline.config, n, None)) for n in ("record_fn", "process_fn")
-    ):
+    if not pipeline.source.has_files or pipeline.has_user_function:
         return True
     size = sum(file.size * (5 if file.compression else 1) for file in pipeline.source.files)
     return size >= WORTH_PROCESSES[pipeline.encoder is not None]

@@ -56,6 +56,10 @@ class Pipeline:
     def skips(self) -> bool:
         return getattr(self.config, "bad_records", None) == "skip"
 
+    @property
+    def has_user_function(self) -> bool:
+        return any(callable(getattr(self.config, name, None)) for name in ("record_fn", "process_fn"))
+
     # 1. Find the shards of each split.
 
     @cached_property

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
+import dill
 import pyarrow as pa
 from datasets import DatasetInfo, IterableDataset, IterableDatasetDict, concatenate_datasets
 from datasets.iterable_dataset import ArrowExamplesIterable
@@ -24,6 +25,16 @@ from loading_scripts.pipeline.steps import Pipeline
 TRIED_TOKENS = 20_000
 
 
+class _WithFunctions(partial[Any]):
+    """A loader's workers get a stream by pickle, which takes neither a lambda nor a notebook's function. dill does."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dill.loads, (dill.dumps(partial(self.func, *self.args), recurse=True),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
 def streamed(pipeline: Pipeline, split: Any) -> Any:
     watch = Watch(pipeline.source.files, quick=True)
     pipeline.survey(streaming=True)
@@ -34,7 +45,8 @@ def streamed(pipeline: Pipeline, split: Any) -> Any:
     unlabelled = [name for name in splits if any(own.is_unlabelled(splits[name][0].split) for own in pipeline.fields)]
     provenance = Provenance((Build(report, pipeline.encoder and pipeline.encoder.tokenizer),))
     info = DatasetInfo(features=pipeline.features, config_name=pipeline.config.name)
-    return streams_of(partial(_tables, pipeline, watch), splits, info, provenance, unlabelled, split)
+    tables = (_WithFunctions if pipeline.has_user_function else partial)(_tables, pipeline, watch)
+    return streams_of(tables, splits, info, provenance, unlabelled, split)
 
 
 def _start(pipeline: Pipeline, split: str) -> Counts:

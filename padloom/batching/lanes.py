@@ -78,6 +78,7 @@ class Lanes(IterableDataset):
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
 
         self._rows_given = self._rows_to_skip = 0
+        self._was_under_accelerate = False
         self._lengths = Documents(self.dataset, self._separator).lengths()
         fair_share = max(len(dataset) // (batch_size * world_size), 1)
         self._group_size = min(whole_number("samples_per_shard", samples_per_shard), fair_share)
@@ -107,8 +108,8 @@ class Lanes(IterableDataset):
         return self._steps * self.batch_size * (self.world_size if self._own_rank() is None else 1)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A spawned worker is not part of the job, so it cannot ask for the rank.
-        return vars(self) | {"rank": self._own_rank()}
+        # A worker that is not forked is no part of the job. It can ask neither for the rank nor about Accelerate.
+        return vars(self) | {"rank": self._own_rank(), "_was_under_accelerate": self._is_under_accelerate()}
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
         self._rows_given, self._rows_to_skip = self._rows_to_skip, 0
@@ -144,9 +145,12 @@ class Lanes(IterableDataset):
                     yield {"input_ids": ids, "reset_mask": resets}
 
     def _own_rank(self) -> int | None:
-        if self.rank is None and min(jobs.world_size(), self.world_size) > 1 and not private_api.accelerate_runs():
+        if self.rank is None and min(jobs.world_size(), self.world_size) > 1 and not self._is_under_accelerate():
             return jobs.rank()
         return self.rank
+
+    def _is_under_accelerate(self) -> bool:
+        return self._was_under_accelerate or private_api.accelerate_runs()
 
     def _rows(self, lane: Lane, documents: Documents) -> Iterator[tuple[LaneIds, np.ndarray]]:
         """A lane's ids and reset mask for each step of the epoch."""

@@ -80,3 +80,7 @@ class StreamShare(IterableDatasetShard):
     def __iter__(self) -> Iterator[Any]:
         refuse_second_division(self)
         return super().__iter__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        refuse_second_division(self)  # A worker that is not forked cannot see the loader.
+        return vars(self)

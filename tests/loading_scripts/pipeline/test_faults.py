@@ -81,7 +81,7 @@ def test_the_next_load_after_a_fault_just_works(start, fault, options, sign, own
     failed = start(options, **fault)
     output = outcome(failed)
     if sign:
-        assert failed.returncode and output.splitlines()[-1].startswith(sign)
+        assert failed.returncode and f"\n{sign}" in output.rpartition("Traceback")[2]
     else:  # It was killed in the middle of its work, and had no chance to clear up.
         assert failed.returncode == -signal.SIGKILL and WHOLE not in output
         assert list(own_cache.rglob("sentencepiece-*.lock" if "vocab_size" in options else "*.incomplete/*.arrow"))

@@ -200,21 +200,22 @@ import json, os, torch, padloom
 from transformers import Trainer, TrainingArguments
 from tests.padloom.batching.test_lanes import COLLATOR, Lstm, epoch, joined, texts_in
 
-dataset = padloom.load_dataset("sentiment", data_files="a.jsonl", label_key=None, split="train")
-lanes = padloom.Lanes(dataset, 8, seq_length=16, samples_per_shard=3)
-torch.distributed.init_process_group("gloo")
-results = [texts_in(joined(epoch(lanes, num_workers=2)))]
-for config in ({}, {"dispatch_batches": False}):
-    model = Lstm()
-    arguments = TrainingArguments(
-        "out", num_train_epochs=1, use_cpu=True, dataloader_num_workers=2, accelerator_config=config
-    )
-    Trainer(model, arguments, COLLATOR, lanes).train()
-    results.append(texts_in(joined([batch for batch, _ in model.seen])))
-with open(f"rank{os.environ['RANK']}.json", "w") as file:
-    json.dump(results, file)
-torch.distributed.barrier()
-os._exit(0)  # gloo now and then aborts during a normal exit.
+if __name__ == "__main__":
+    dataset = padloom.load_dataset("sentiment", data_files="a.jsonl", label_key=None, split="train")
+    lanes = padloom.Lanes(dataset, 8, seq_length=16, samples_per_shard=3)
+    torch.distributed.init_process_group("gloo")
+    results = [texts_in(joined(epoch(lanes, num_workers=2)))]
+    for config in ({}, {"dispatch_batches": False}):
+        model = Lstm()
+        arguments = TrainingArguments(
+            "out", num_train_epochs=1, use_cpu=True, dataloader_num_workers=2, accelerator_config=config
+        )
+        Trainer(model, arguments, COLLATOR, lanes).train()
+        results.append(texts_in(joined([batch for batch, _ in model.seen])))
+    with open(f"rank{os.environ['RANK']}.json", "w") as file:
+        json.dump(results, file)
+    torch.distributed.barrier()
+    os._exit(0)  # gloo now and then aborts during a normal exit.
 """
 
 

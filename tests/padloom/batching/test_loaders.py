@@ -102,10 +102,12 @@ def test_without_shuffling_every_epoch_is_in_order(streaming):
     assert [order(loader) for _ in range(3)] == [list(range(6))] * 3
 
 
-@pytest.mark.parametrize("streaming", [False, True])
-def test_a_share_is_not_divided_again_by_accelerate(streaming):
+@pytest.mark.parametrize(
+    ("streaming", "workers"), [(False, 0), (True, 0), pytest.param(True, 1, marks=pytest.mark.slow)]
+)
+def test_a_share_is_not_divided_again_by_accelerate(streaming, workers):
     def prepared(**share):
-        loader = padloom.make_loaders(numbered(streaming=streaming), 8, **share)["train"]
+        loader = padloom.make_loaders(numbered(streaming=streaming), 8, num_workers=workers, **share)["train"]
         return prepare_data_loader(loader, num_processes=2, process_index=0)
 
     with pytest.raises(ValueError, match="world_size=1"):
