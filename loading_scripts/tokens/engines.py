@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from tokenizers import Regex
 from tokenizers import Tokenizer as Backend
 from tokenizers.models import BPE, Unigram, WordPiece
-from tokenizers.pre_tokenizers import ByteLevel
+from tokenizers.pre_tokenizers import ByteLevel, Split
 
 from loading_scripts.core.arrays import lists, runs, starts
 from loading_scripts.tokens.private_api import light_copy
@@ -220,7 +221,8 @@ def _where_it_can(faster: Encode, exact: Encode, first_stand_in: float, texts: p
 @cache
 def _is_new(char: str) -> bool:
     """Whether Unicode 3.2 lacked it. Plain symbols such as emoji don't count, nor do the marks that a chat has."""
-    is_plain_symbol = unicodedata.category(char)[0] == "S" and not unicodedata.decomposition(char)
+    is_symbol = unicodedata.category(char)[0] == "S" and not Split(Regex(r"\p{S}"), "removed").pre_tokenize_str(char)
+    is_plain_symbol = is_symbol and not unicodedata.decomposition(char)  # Python may know more than `tokenizers`.
     return unicodedata.ucd_3_2_0.category(char) == "Cn" and not is_plain_symbol and not "\ufdd0" <= char <= "\ufdef"
 
 

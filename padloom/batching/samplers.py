@@ -83,4 +83,4 @@ class StreamShare(IterableDatasetShard):
 
     def __getstate__(self) -> dict[str, Any]:
         refuse_second_division(self)  # A worker that is not forked cannot see the loader.
-        return vars(self)
+        return self.__dict__

@@ -45,10 +45,11 @@ def test_a_function_makes_none_one_or_several_records(name):
 @pytest.mark.parametrize("option", ["record_fn", "process_fn"])
 def test_a_stream_takes_a_lambda_to_a_worker_that_is_not_forked(option):
     function = {"record_fn": lambda record: {"Title": record["Title"].upper()}, "process_fn": lambda text: text.upper()}
-    options = {"text_key": "Title", "label_key": None, "streaming": True, "split": "train", option: function[option]}
-    stream = padloom.load_dataset("sentence", data_files=write("a.csv", delimited(REVIEWS)), **options)
-    loader = DataLoader(stream, None, num_workers=1, multiprocessing_context="forkserver")
-    assert [row["sentence"] for row in loader] == [f"LAMP {n}" for n in range(60)]
+    options = {"text_key": "Title", "label_key": None, "tokenizer": "bytes", option: function[option]}
+    stream = padloom.load_dataset("sentence", data_files=write("a.csv", delimited(REVIEWS)), streaming=True, **options)
+    loader = DataLoader(stream["train"], None, num_workers=1, multiprocessing_context="forkserver")
+    decode = padloom.tokenizer_of(stream).decode
+    assert [decode(row["input_ids"], skip_special_tokens=True) for row in loader] == [f"LAMP {n}" for n in range(60)]
 
 
 def test_the_function_is_in_the_cache_key_and_runs_once_for_a_record(tmp_path):

@@ -25,6 +25,12 @@ SERVED = [
     "FacebookAI/xlm-roberta-base",
     "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
+DEEPSEEK = [
+    r"\p{N}{1,3}",
+    "[一-龥぀-ゟ゠-ヿ]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|"""
+    "[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+]
 TEXTS = [f"Lamp {n}, zoë's tent [SEP] newword" for n in range(9000)]
 
 
@@ -159,12 +165,17 @@ def test_a_unigram_model_reads_special_tokens_as_text_from_the_first_that_comes(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["letters", "marks", "lstrip"])
+@pytest.mark.parametrize("case", ["letters", "marks", "symbols", "lstrip"])
 def test_what_the_faster_engine_gets_wrong_goes_to_tokenizers(case):
     """Each text lies past the start of its record, where the sample of a call does not look."""
     tokenizer, texts = padloom.load_tokenizer("distilbert/distilgpt2"), ["a\u088f's \ua7ce's", "\U0001f600's"]
     if case == "marks":
         tokenizer.backend_tokenizer.normalizer, texts = normalizers.NFC(), ["\u0c15\u0c4d\u0c3c", "e\u0301"]
+    elif case == "symbols":  # DeepSeek's splitting, and signs from Unicode 17.
+        steps = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in DEEPSEEK]
+        as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        tokenizer.backend_tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*steps, as_bytes])
+        texts = [f"a{sign}'s {sign}b {sign}{sign}!\n\n 1{sign}  {sign}.\nx" for sign in "\u20c1\u2b96"]
     elif case == "lstrip":
         tokenizer.add_tokens([AddedToken("<x>", lstrip=True, rstrip=True, normalized=False), "   "])
         texts = ["a   <x>   b"]
