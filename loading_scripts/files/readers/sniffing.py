@@ -17,7 +17,7 @@ from loading_scripts.files.readers.headers import HEADER_WITHIN, filled, is_head
 from loading_scripts.files.readers.records import ReaderOptions, folded
 from loading_scripts.files.readers.regular_csv import row_blocks
 
-EXCEL_HINT = re.compile(r'"?sep=(.)"?[\r\n]*', re.IGNORECASE)
+EXCEL_HINT = re.compile(r'"?sep=([^"\\\r\n])"?[\r\n]*', re.IGNORECASE)
 BACKSLASH_ADVICE = 'If quotes are escaped with a backslash, as Spark writes them, pass quoting="backslash".'
 
 Head = list[tuple[int, str]]

@@ -10,7 +10,7 @@ import padloom
 from loading_scripts.files.readers.csv_marks import marks_of
 from loading_scripts.files.readers.dialect import Dialect
 from loading_scripts.files.readers.regular_csv import regular_block
-from tests.helpers import delimited, jsonl, parquet, refusal, sentences
+from tests.helpers import delimited, jsonl, parquet, refusal, sentences, write
 
 TEXTS = ["null", "NA", "007", "2031-04-05", "# hi", "", ' "so", he said\t ', "two\nlines\r\nor three", "é\u2028\x85中"]
 RECORDS = [{"sentence": text, "label": number % 2} for number, text in enumerate(TEXTS)]
@@ -256,3 +256,9 @@ def test_a_long_json_array_keeps_its_order_and_its_record_numbers(count):
 def test_a_delimiter_that_arrow_does_not_take(delim):
     rows = sentences("a.csv", f"sentence{delim}label\na{delim}1\n", delim=delim)
     assert rows.to_list() == [{"sentence": "a", "label": 1}]
+
+
+@pytest.mark.parametrize("sign", ['"', "\r", "\\"])
+def test_an_excel_hint_that_names_no_possible_delimiter_is_a_title(sign):
+    path = write("a.csv", f'sep={sign}\r\nsentence,label\r\n"a",0\r\nb,1\r\n')
+    assert padloom.load_dataset("sentence", data_files=path, split="train")["sentence"][:] == ["a", "b"]
