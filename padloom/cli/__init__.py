@@ -1,7 +1,9 @@
 """The `padloom` command."""
 
+import atexit
 import gc
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,6 +25,13 @@ def main() -> None:
     """From raw files to a trained model and its answers, fast and never silently wrong."""
     # torch and transformers make a million objects as they load. Searching those for cycles would take over a second.
     gc.set_threshold(100_000)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """Triton, which comes with torch, would then print fifty lines about its objects that were not freed."""
+    gc.freeze()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 @app.command(cls=EachFlagOnce)
