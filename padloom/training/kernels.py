@@ -1,4 +1,4 @@
-"""torch multiplies matrices with MKL. On AMD's processors that is half as fast as oneDNN, which it also has."""
+"""torch multiplies matrices with MKL. On AMD's processors with AVX-512, oneDNN is twice as fast."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,6 +61,7 @@ def fast_kernels(model: Any) -> Iterator[None]:
 
 
 def _mkl_is_slow() -> bool:
-    """Older versions of torch don't name the processor."""
+    """Without AVX-512, it is the faster one. Older versions of torch don't name the processor."""
     name = torch.cpu.get_capabilities().get("cpu_name", "") if hasattr(torch.cpu, "get_capabilities") else ""
-    return "AMD" in name and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    is_wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return "AMD" in name and is_wide and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
